@@ -1,0 +1,3 @@
+_base_ = "pseco_coco1p.py"
+
+fold = dict(percent=2)

@@ -1,0 +1,3 @@
+_base_ = "pseco_plepi_coco5p.py"
+
+fold = dict(percent=10)

@@ -1,0 +1,4 @@
+# PseCo with CLIP evidence, sized for minutes on two cores.
+_base_ = "pseco_cpu.py"
+
+plepi = dict(evidence=dict(type="CLIPEvidence"), method=dict(ignore_rejected=True))

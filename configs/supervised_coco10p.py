@@ -1,0 +1,3 @@
+_base_ = "supervised_coco5p.py"
+
+fold = dict(percent=10)

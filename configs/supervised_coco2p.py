@@ -1,0 +1,3 @@
+_base_ = "supervised_coco1p.py"
+
+fold = dict(percent=2)

@@ -1,0 +1,46 @@
+"""Mixed precision that leaves box arithmetic and losses in float32."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from plpi_ext.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """Resolve a precision's name. `auto` is the fastest type that `device` computes natively."""
+    if precision in DTYPES:
+        return DTYPES[precision]
+    if precision != "auto":
+        raise InputError(f"precision is {precision!r}; use auto, {', '.join(DTYPES)}")
+    if device.type == "cuda":
+        ampere_or_later = torch.cuda.get_device_capability(device)[0] >= 8
+        return torch.bfloat16 if ampere_or_later else torch.float16
+    # Emulated bfloat16 is slower than float32. Old torch releases cannot tell, so they get float32.
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.bfloat16 if device.type == "cpu" and native else torch.float32
+
+
+def _to_float32(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(_to_float32, value))
+    return value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
+def autocast_forward(module: nn.Module, dtype: torch.dtype, float32_output: bool = True) -> None:
+    """Make `module.forward`, and nothing around it, compute in `dtype`."""
+    if dtype == torch.float32:
+        return
+    forward: Callable[..., Any] = module.forward
+    weight = next(module.parameters())
+
+    def low_precision_forward(*args: Any, **kwargs: Any) -> Any:
+        with torch.autocast(weight.device.type, dtype):
+            output = forward(*args, **kwargs)
+        return _to_float32(output) if float32_output else output
+
+    module.forward = low_precision_forward

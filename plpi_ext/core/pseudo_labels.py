@@ -1,0 +1,128 @@
+"""From a teacher's detections and the evidence on them to pseudo-boxes."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms, nms
+
+from plpi_ext.core.bands import ConfidenceBands
+from plpi_ext.core.boxes import has_area, iou, nesting
+from plpi_ext.core.fusion import fuse, top_classes
+from plpi_ext.errors import InputError
+
+
+@dataclass(frozen=True)
+class PseudoLabels:
+    """One image's confident and mediocre boxes, and what became of each.
+
+    Attributes:
+        boxes: (N, 4).
+        teacher_scores: (N, K) the teacher's score for every class.
+        teacher_labels: (N,) the class that the teacher detected.
+        confident: (N,) true for confident boxes, false for mediocre ones.
+        labels: (N,) the class after fusion.
+        scores: (N,) the belief in that class.
+        accepted: (N,) true for the boxes that the student learns from.
+    """
+
+    boxes: Tensor
+    teacher_scores: Tensor
+    teacher_labels: Tensor
+    confident: Tensor
+    labels: Tensor
+    scores: Tensor
+    accepted: Tensor
+
+    @property
+    def relabelled(self) -> Tensor:
+        """Mask (N,) of the accepted boxes whose class the evidence changed."""
+        return self.accepted & (self.labels != self.teacher_labels)
+
+
+@dataclass(frozen=True)
+class BoxPseudoLabeller:
+    """The rule that makes pseudo-boxes: `propose` from the teacher, then `settle` by evidence.
+
+    Attributes:
+        confident: The paper's τ_c.
+        mediocre: The paper's τ_m.
+        top_n: Fusion picks among the teacher's best `top_n` classes; among all for `None`.
+        accept: The fused probability, background included, that a box needs. 0 accepts all.
+        review_confident: Put confident boxes before the evidence too.
+        max_overlap: A mediocre box that overlaps a better box by a larger IoU is dropped.
+        max_nesting: So is one that lies within a better box, or holds it, by a larger share.
+        max_mediocre: The most mediocre boxes of an image, which bounds the evidence's cost.
+    """
+
+    confident: float = 0.5
+    mediocre: float = 0.2
+    top_n: int | None = None
+    accept: float = 0.7
+    review_confident: bool = True
+    max_overlap: float = 0.5
+    max_nesting: float = 0.7
+    max_mediocre: int = 8
+
+    def __post_init__(self) -> None:
+        ConfidenceBands(self.confident, self.mediocre)
+        for name in ("accept", "max_overlap", "max_nesting"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} must be between 0 and 1, not {getattr(self, name)}")
+        if self.top_n is not None and self.top_n < 1:
+            raise InputError(f"top_n must be at least 1, or None, not {self.top_n}")
+        if self.max_mediocre < 0:
+            raise InputError(f"max_mediocre must not be negative, but is {self.max_mediocre}")
+
+    def propose(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> PseudoLabels:
+        """Band one image's detections. Without evidence, only the confident are accepted.
+
+        Args:
+            boxes: (N, 4) detections after the detector's own NMS.
+            scores: (N, K) every class's score for each.
+            labels: (N,) the detected classes.
+        """
+        boxes, scores = boxes.float(), scores.float()
+        score = scores.gather(1, labels[:, None])[:, 0]
+        bands = ConfidenceBands(self.confident, self.mediocre)
+        sure, unsure = (torch.where(band & has_area(boxes))[0] for band in bands.split(score))
+        unsure = unsure[nms(boxes[unsure], score[unsure], self.max_overlap)]
+        unsure = unsure[~(iou(boxes[unsure], boxes[sure]) > self.max_overlap).any(dim=1)]
+        kept = torch.cat([sure, unsure])
+        in_better_box = (nesting(boxes[kept], boxes[kept]) > self.max_nesting).tril(-1).any(dim=1)
+        kept = torch.cat([sure, unsure[~in_better_box[len(sure) :]][: self.max_mediocre]])
+        confident = torch.arange(len(kept), device=kept.device) < len(sure)
+        labels = labels[kept]
+        return PseudoLabels(
+            boxes[kept], scores[kept], labels, confident, labels, score[kept], accepted=confident
+        )
+
+    def doubted(self, proposed: PseudoLabels) -> Tensor:
+        """Mask (N,) of the boxes that need evidence."""
+        return ~proposed.confident | self.review_confident
+
+    def allowed_classes(self, proposed: PseudoLabels) -> Tensor:
+        """Mask (M, K) of the classes that each doubted box may take."""
+        return top_classes(proposed.teacher_scores[self.doubted(proposed)], self.top_n)
+
+    def settle(self, proposed: PseudoLabels, log_evidence: Tensor) -> PseudoLabels:
+        """Fuse `log_evidence` (M, K + 1), a row for each doubted box, with the teacher's scores."""
+        doubted = self.doubted(proposed)
+        teacher = proposed.teacher_scores[doubted]
+        background = 1 - teacher.amax(dim=1, keepdim=True)
+        allowed = torch.nn.functional.pad(self.allowed_classes(proposed), (0, 1), value=True)
+        posterior = fuse(torch.cat([teacher, background], dim=1), log_evidence, allowed)
+        log_score, label = posterior[:, :-1].max(dim=1)
+        labels = proposed.labels.masked_scatter(doubted, label)
+        scores = proposed.scores.masked_scatter(doubted, log_score.exp())
+        accepted = ~doubted | (scores >= self.accept)
+        if self.review_confident:
+            accepted = self._without_duplicates(proposed, labels, accepted)
+        return replace(proposed, labels=labels, scores=scores, accepted=accepted)
+
+    def _without_duplicates(self, proposed: PseudoLabels, labels: Tensor, kept: Tensor) -> Tensor:
+        """An object detected as two classes is one pseudo-box once both have the same class."""
+        index = torch.where(kept)[0]
+        boxes, scores = proposed.boxes[index], proposed.scores[index]
+        unique = index[batched_nms(boxes, scores, labels[index], self.max_overlap)]
+        return torch.zeros_like(kept).index_fill_(0, unique, True)

@@ -1,0 +1,37 @@
+"""A training loop that resumes at once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mmengine.registry import LOOPS
+from mmengine.runner import IterBasedTrainLoop
+
+
+@LOOPS.register_module()
+class ResumableTrainLoop(IterBasedTrainLoop):
+    """Tells the sampler where to start, where mmengine would load every earlier batch again.
+
+    The sampler must be endless and have a `start_step`, as `MixedBatchSampler` does.
+    """
+
+    def run(self) -> Any:
+        self.dataloader.sampler.start_step = self._iter
+        self.dataloader_iterator = _StartedBatches(self.dataloader, self._iter)
+        return super().run()
+
+
+class _StartedBatches:
+    """Batches that already start at `step`, so that mmengine's catching up loads nothing."""
+
+    def __init__(self, dataloader: Any, step: int) -> None:
+        self._batches: Iterator[Any] = iter(dataloader)
+        self._to_pass_over = step
+
+    def skip_iter(self, steps: int) -> None:
+        self._to_pass_over -= steps
+
+    def __next__(self) -> Any:
+        if self._to_pass_over:  # mmengine 0.10.7 catches up by calling next()
+            self._to_pass_over -= 1
+            return None
+        return next(self._batches)

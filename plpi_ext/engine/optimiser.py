@@ -1,0 +1,62 @@
+"""An optimiser step that survives non-finite gradients."""
+
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.optim import OptimWrapper
+from mmengine.registry import OPTIM_WRAPPERS
+from torch import Tensor
+
+from plpi_ext.errors import DivergedError
+
+
+@OPTIM_WRAPPERS.register_module()
+class GuardedOptimWrapper(OptimWrapper):
+    """Skips a step with non-finite gradients, and stops after `patience` of them in a row.
+
+    It judges gradients that the ranks have already averaged, so all ranks decide alike.
+
+    Args:
+        patience: Leaves room for float16's loss scale to find its level.
+        loss_scaling: Scale the loss dynamically, as float16 needs.
+    """
+
+    def __init__(self, patience: int = 30, loss_scaling: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.patience = patience
+        self.skipped_in_a_row = 0
+        self.scaler = torch.GradScaler(get_device()) if loss_scaling else None
+
+    def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        super().backward(self.scaler.scale(loss) if self.scaler else loss, **kwargs)
+
+    def step(self, **kwargs: Any) -> None:
+        if self.scaler:
+            self.scaler.unscale_(self.optimizer)
+            self.scaler.update()
+        groups = self.optimizer.param_groups
+        gradients = [p.grad for group in groups for p in group["params"] if p.grad is not None]
+        if torch.stack(torch._foreach_norm(gradients)).isfinite().all():
+            self.skipped_in_a_row = 0
+            super().step(**kwargs)
+            return
+        self.skipped_in_a_row += 1
+        skipped = self.message_hub.get_info("skipped_steps", 0) + 1
+        self.message_hub.update_info("skipped_steps", skipped)
+        self.message_hub.update_scalar("train/skipped_steps", skipped)
+        if self.skipped_in_a_row >= self.patience:
+            raise DivergedError(
+                f"training has diverged: {self.patience} steps in a row had non-finite gradients. "
+                "The saved checkpoints are intact; lower optim_wrapper.optimizer.lr"
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().state_dict()
+        return state | {"loss_scaler": self.scaler.state_dict()} if self.scaler else state
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        scaler_state = state_dict.pop("loss_scaler", None)
+        if self.scaler and scaler_state:
+            self.scaler.load_state_dict(scaler_state)
+        super().load_state_dict(state_dict)

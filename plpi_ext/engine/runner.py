@@ -1,0 +1,137 @@
+"""mmengine's runner, made safe to interrupt and able to share out training on CPUs."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.dist import is_distributed, master_only
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.runner import Runner
+from torch import nn
+
+from plpi_ext.engine import checkpoints
+from plpi_ext.engine.checkpoints import Checkpoint
+from plpi_ext.errors import InputError
+from plpi_ext.io.atomic import atomic_path
+
+
+class GuardedRunner(Runner):
+    """Writes checkpoints atomically in a versioned format, and never mixes two runs."""
+
+    @property
+    def bare_model(self) -> nn.Module:
+        model: nn.Module = self.model.module if is_model_wrapper(self.model) else self.model
+        return model
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if self.launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
+            torch.distributed.init_process_group("gloo")  # mmengine's launcher calls CUDA
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> Any:
+        if self.distributed and get_device() == "cpu" and model_wrapper_cfg is None:
+            unused = self.cfg.get("find_unused_parameters", False)
+            return MMDistributedDataParallel(
+                module=model, broadcast_buffers=False, find_unused_parameters=unused
+            )
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def train(self) -> nn.Module:
+        latest = checkpoints.latest_checkpoint(self.work_dir)
+        if latest and not self._resume:
+            raise InputError(
+                f"{self.work_dir} already holds a run ({latest.name}); "
+                "pass --resume to go on with it, or choose another --work-dir"
+            )
+        model: nn.Module = super().train()
+        return model
+
+    def dump_config(self) -> None:
+        """Wait for training, so that a test or a refused run cannot replace a run's config."""
+
+    @master_only
+    def _save_config(self) -> None:
+        name = Path(self.cfg.filename or "config.py").name
+        path = Path(self.work_dir, name)
+        if not (self.cfg.filename and path.exists() and path.samefile(self.cfg.filename)):
+            with atomic_path(path) as partial:
+                self.cfg.dump(partial)
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        super().call_hook(fn_name, **kwargs)
+        if fn_name == "before_train":
+            self._save_config()
+        elif fn_name == "before_save_checkpoint":  # after the hooks, which may add to it
+            kwargs["checkpoint"]["meta"]["run"] = self.run_identity()
+            checkpoints.make_portable(kwargs["checkpoint"])
+
+    def run_identity(self) -> dict[str, Any]:
+        """What a resumed run must share with its checkpoint."""
+        return {"total batch": self.world_size * self.train_dataloader.batch_size}
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        with atomic_path(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
+
+    def load_or_resume(self) -> None:
+        # A folder's own progress comes first: `load_from` says only where its run began.
+        latest = checkpoints.latest_checkpoint(self.work_dir) if self._resume else None
+        if self._has_loaded:
+            return
+        if latest:
+            self.resume(str(latest))
+        elif self._load_from and self._resume:
+            self.resume(self._load_from)
+        elif self._load_from:
+            self.load_checkpoint(self._load_from)
+        elif self._resume:
+            self.logger.info(f"{self.work_dir} holds no checkpoint yet; starting from step 0")
+
+    def load_checkpoint(self, filename: str, *_: Any, **__: Any) -> Checkpoint:
+        """Load plain or paired weights. Only a new training run may leave some of them out."""
+        checkpoint = checkpoints.read_checkpoint(filename)
+        if self._resume:
+            self._check_resumable(filename, checkpoint)
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        wanted = self.bare_model.state_dict()
+        weights = {
+            key: value
+            for key, value in checkpoints.fit_weights(
+                checkpoint["state_dict"], self.bare_model
+            ).items()
+            if key in wanted and value.shape == wanted[key].shape
+        }
+        missing = [key for key in wanted if key not in weights and "num_batches" not in key]
+        training = self.optim_wrapper is not None and not isinstance(self.optim_wrapper, dict)
+        if not training and hasattr(self.bare_model, "teacher"):
+            missing = [key for key in missing if key.startswith("teacher.")]
+        if missing:
+            gap = f"{len(missing)} weights are missing or of another shape, such as {missing[0]}"
+            if not weights or self._resume or not training:
+                raise InputError(f"checkpoint {filename} does not fit this model: {gap}")
+            self.logger.warning(f"{filename}: {gap}; they start untrained")
+        self.bare_model.load_state_dict(weights, strict=False)
+        self._has_loaded = True
+        self.logger.info(f"Loaded {filename}")
+        return checkpoint
+
+    def _check_resumable(self, filename: str, checkpoint: Checkpoint) -> None:
+        if "optimizer" not in checkpoint:
+            raise InputError(f"cannot resume from {filename}: it holds weights alone")
+        for name, now in self.run_identity().items():
+            then = checkpoint["meta"].get("run", {}).get(name, now)
+            if then != now:
+                raise InputError(
+                    f"cannot resume from {filename}: its {name} is {then}, and this run's is {now}."
+                    " To start a new run from its weights, set load_from and leave out --resume"
+                )
+        # mmengine deletes the earlier best checkpoint, which may belong to another folder.
+        info = checkpoint["message_hub"]["runtime_info"]
+        if "best_ckpt" in info:
+            best = Path(self.work_dir, Path(info["best_ckpt"]).name)
+            info["best_ckpt"] = str(best)
+            if not best.exists():
+                del info["best_ckpt"], info["best_score"]
+                checkpoint["message_hub"]["resumed_keys"] = dict.fromkeys(info, True)

@@ -1,0 +1,9 @@
+"""The errors that the commands print as one line, without a traceback."""
+
+
+class InputError(ValueError):
+    """A file or a setting cannot be used. The message names it and the cause."""
+
+
+class DivergedError(RuntimeError):
+    """Training has produced nothing but non-finite gradients for many steps."""

@@ -1,0 +1,159 @@
+"""PseCo (Li et al., ECCV 2022) on mmdet's Faster R-CNN, with or without evidence."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from mmdet.models.roi_heads import StandardRoIHead
+from mmdet.models.task_modules import AssignResult, SamplingResult
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample, SampleList
+from mmdet.structures.bbox import bbox2roi
+from mmengine.config import ConfigDict
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from plpi_ext.core.boxes import has_area, iou, project
+from plpi_ext.core.pseco import assign_by_prediction, consistency_weights
+from plpi_ext.core.pseudo_labels import PseudoLabels
+from plpi_ext.errors import InputError
+from plpi_ext.mmdet.half_scale import FinerLevel, half_scale_features
+from plpi_ext.mmdet.teacher_output import TeacherOutput, run_teacher
+from plpi_ext.mmdet.teacher_student import EvidenceTeacherStudent, view_transform
+
+LOSSES = ("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox")
+Losses = dict[str, Tensor]
+
+
+@MODELS.register_module()
+class PseCo(EvidenceTeacherStudent):
+    """The loss is `sup_*` + `unlabelled_weight` · ramp · (`unsup_*` + `half_*`).
+
+    Args:
+        detector: A Faster R-CNN. For this and the next two, see `EvidenceTeacherStudent`.
+        unlabelled_weight: The weight of each view of the unlabelled images.
+        guided_assignment: Assign proposals by the teacher's predictions (PLA), not by their IoU.
+        consistency_voting: Weigh each pseudo-box's regression by its positives' agreement (PCV).
+        half_scale_view: Repeat the losses on a view of half the size (MSL).
+        ignore_rejected: Leave proposals on rejected boxes out, where PseCo has them as background.
+    """
+
+    def __init__(
+        self,
+        detector: ConfigDict,
+        labeller: Mapping[str, Any] | None = None,
+        evidence: Mapping[str, Any] | None = None,
+        unlabelled_weight: float = 2.0,
+        guided_assignment: bool = True,
+        consistency_voting: bool = True,
+        half_scale_view: bool = True,
+        ignore_rejected: bool = False,
+    ) -> None:
+        super().__init__(detector, labeller, evidence)
+        roi_head = getattr(self.student, "roi_head", None)
+        if type(roi_head) is not StandardRoIHead or roi_head.with_mask:
+            raise InputError(f"PseCo needs a Faster R-CNN, not this {detector['type']}")
+        self.unlabelled_weight = unlabelled_weight
+        self.guided_assignment = guided_assignment
+        self.consistency_voting = consistency_voting
+        self.ignore_rejected = ignore_rejected
+        neck = getattr(self.student, "neck", None)
+        self.finer_level = FinerLevel(neck) if half_scale_view else None
+
+    def loss(self, inputs: dict[str, Tensor], samples: dict[str, SampleList]) -> Losses:
+        """Every call has the same keys and reaches every parameter, so that no rank waits."""
+        supervised = self.student.loss(inputs["sup"], samples["sup"])
+        zero = inputs["sup"].new_zeros(())
+        losses = {f"sup_{name}": supervised.get(name, zero) for name in LOSSES}
+        views = ("unsup", "half") if self.finer_level else ("unsup",)
+        weight = self.unlabelled_weight * self.unlabelled_ramp
+        self.last_labelled = ()
+        unlabelled = self._unlabelled_losses(inputs, samples) if weight else [{} for _ in views]
+        for view, terms in zip(views, unlabelled, strict=True):
+            losses |= {f"{view}_{name}": weight * terms.get(name, zero) for name in LOSSES}
+        if torch.distributed.is_initialized():
+            reached = sum(p.sum() for p in self.parameters() if p.requires_grad)
+            losses["sup_loss_cls"] = losses["sup_loss_cls"] + 0 * reached
+        return losses
+
+    def _unlabelled_losses(
+        self, inputs: dict[str, Tensor], samples: dict[str, SampleList]
+    ) -> list[Losses]:
+        weak, strong = samples["unsup_teacher"], samples["unsup_student"]
+        outputs = run_teacher(self.teacher, inputs["unsup_teacher"], weak, self.labeller.mediocre)
+        self.last_labelled = self.label(outputs, weak)
+        pseudo = [labelled.pseudo for labelled in self.last_labelled]
+        targets, sampled = zip(*map(self.targets, outputs, pseudo, weak, strong), strict=True)
+        images = inputs["unsup_student"]
+        views = [self.student.extract_feat(images)]
+        if self.finer_level:
+            views.append(half_scale_features(self.student, self.finer_level, images))
+        objects = [InstanceData(bboxes=t.bboxes, labels=t.labels * 0) for t in targets]
+        metas = [sample.metainfo for sample in strong]
+        rpn = self.student.rpn_head
+        losses = self.roi_losses(views, sampled)
+        for features, terms in zip(views, losses, strict=True):
+            by_level = rpn.loss_by_feat(*rpn(features), objects, metas)
+            terms.update({name: sum(levels) for name, levels in by_level.items()})
+        return losses
+
+    def targets(
+        self, output: TeacherOutput, pseudo: PseudoLabels, weak: DetDataSample, strong: DetDataSample
+    ) -> tuple[InstanceData, SamplingResult]:
+        """One image's pseudo-boxes in the strong view, and the teacher's proposals to train on."""
+        to_strong = view_transform(strong)
+        weak_to_strong = to_strong @ view_transform(weak).inverse()
+        proposals = project(output.proposals, weak_to_strong, strong.img_shape)
+        predicted = project(output.predicted, weak_to_strong, strong.img_shape)
+        boxes = project(pseudo.boxes, to_strong, strong.img_shape)
+        used = pseudo.accepted & has_area(boxes)
+        targets = InstanceData(bboxes=boxes[used], labels=pseudo.labels[used])
+        candidates = InstanceData(priors=proposals)
+        roi_head = self.student.roi_head
+        if self.guided_assignment:
+            owner = assign_by_prediction(
+                proposals, predicted, output.proposal_scores, targets.bboxes, targets.labels
+            )
+            labels = torch.cat([targets.labels, owner.new_full((1,), -1)])[owner]
+            overlaps = proposals.new_zeros(len(owner))
+            assigned = AssignResult(len(targets), owner + 1, overlaps, labels)
+        else:
+            assigned = roi_head.bbox_assigner.assign(candidates, targets)
+        if self.ignore_rejected:
+            unsure = (iou(predicted, boxes[~pseudo.accepted]) > 0.5).any(dim=1)
+            assigned.gt_inds[unsure & (assigned.gt_inds == 0)] = -1
+        return targets, roi_head.bbox_sampler.sample(assigned, candidates, targets)
+
+    def roi_losses(
+        self, views: Sequence[tuple[Tensor, ...]], sampled: Sequence[SamplingResult]
+    ) -> list[Losses]:
+        """Each view's RoI losses. All share RoIs, targets and the first view's voting weights."""
+        roi_head = self.student.roi_head
+        rois = bbox2roi([result.priors for result in sampled])
+        if not len(rois):
+            return [{} for _ in views]
+        labels, label_weights, deltas, box_weights = roi_head.bbox_head.get_targets(
+            sampled, roi_head.train_cfg
+        )
+        predictions = [roi_head._bbox_forward(features, rois) for features in views]
+        if self.consistency_voting:
+            positive = labels < roi_head.bbox_head.num_classes
+            votes = self._votes(predictions[0]["bbox_pred"][positive], labels[positive], sampled)
+            box_weights[positive] = votes[:, None]
+        return [
+            roi_head.bbox_head.loss(
+                p["cls_score"], p["bbox_pred"], rois, labels, label_weights, deltas, box_weights
+            )
+            for p in predictions
+        ]
+
+    @torch.no_grad()
+    def _votes(self, deltas: Tensor, labels: Tensor, sampled: Sequence[SamplingResult]) -> Tensor:
+        """Weights (P,) from the student's `deltas` (P, 4K) for the positives, of `labels` (P,)."""
+        head = self.student.roi_head.bbox_head
+        deltas = deltas.unflatten(1, (-1, 4)).expand(-1, head.num_classes, -1)
+        own_class = deltas[torch.arange(len(labels), device=labels.device), labels]
+        predicted = head.bbox_coder.decode(torch.cat([r.pos_priors for r in sampled]), own_class)
+        owner = [r.pos_assigned_gt_inds * len(sampled) + image for image, r in enumerate(sampled)]
+        targets = torch.cat([r.pos_gt_bboxes for r in sampled])
+        return consistency_weights(predicted, targets, torch.cat(owner))

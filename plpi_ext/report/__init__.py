@@ -1,0 +1,1 @@
+"""Pictures of what the pseudo-labeller did."""
