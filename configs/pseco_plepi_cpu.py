@@ -1,4 +1,8 @@
 # PseCo with CLIP evidence, sized for minutes on two cores.
 _base_ = "pseco_cpu.py"
 
-plepi = dict(evidence=dict(type="CLIPEvidence"), method=dict(ignore_rejected=True))
+plepi = dict(
+    evidence=dict(type="CLIPEvidence"),
+    # A small teacher's mediocre boxes are loose, and grow looser when they are regressed on.
+    method=dict(ignore_unsure=True, regress_pseudo_boxes=False),
+)

@@ -2,12 +2,14 @@
 _base_ = "supervised_coco1p.py"
 
 model = dict(
-    backbone=dict(depth=18, init_cfg=dict(checkpoint="hf://timm/resnet18.tv_in1k")),
+    backbone=dict(depth=18, init_cfg=dict(checkpoint="hf://timm/resnet18.a1_in1k")),
     neck=dict(in_channels=[64, 128, 256, 512], out_channels=64),
     rpn_head=dict(in_channels=64, feat_channels=64),
     roi_head=dict(
         bbox_roi_extractor=dict(out_channels=64, roi_layer=dict(output_size=5, sampling_ratio=2)),
-        bbox_head=dict(in_channels=64, fc_out_channels=256, roi_feat_size=5, reg_class_agnostic=True),
+        bbox_head=dict(
+            in_channels=64, fc_out_channels=256, roi_feat_size=5, reg_class_agnostic=True
+        ),
     ),
     train_cfg=dict(
         rpn=dict(sampler=dict(num=128)),
@@ -27,7 +29,7 @@ test_dataloader = val_dataloader
 
 train_cfg = dict(max_iters=2000, val_interval=1000)
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
+    optimizer=dict(_delete_=True, type="AdamW", lr=1e-3, weight_decay=0.05, fused=True),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.1))),
 )
 auto_scale_lr = dict(base_batch_size=2)

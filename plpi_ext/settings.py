@@ -7,14 +7,24 @@ from typing import Any, TypeVar
 from plpi_ext.errors import InputError
 
 Built = TypeVar("Built")
+_ACCEPTED: dict[Any, tuple[type, ...]] = {int: (int,), float: (int, float), bool: (bool, int)}
 
 
 def build_checked(factory: Callable[..., Built], settings: Mapping[str, Any]) -> Built:
     """Return `factory(**settings)`, or say which key does not fit and which keys would."""
+    check_settings(factory, settings)
+    return factory(**settings)
+
+
+def check_settings(factory: Callable[..., Any], settings: Mapping[str, Any]) -> None:
+    """Refuse unknown and missing keys, and anything but a number where `factory` takes one."""
     signature = inspect.signature(factory)
     try:
         signature.bind(**settings)
     except TypeError as error:
         known = ", ".join(signature.parameters)
         raise InputError(f"{factory.__name__}: {error}; its settings are {known}") from error
-    return factory(**settings)
+    for name, value in settings.items():
+        wanted: Any = getattr(signature.parameters.get(name), "annotation", None)
+        if wanted in _ACCEPTED and not isinstance(value, _ACCEPTED[wanted]):
+            raise InputError(f"{name} must be of type {wanted.__name__}, but is {value!r}")

@@ -6,6 +6,7 @@ from torch import Tensor
 from plpi_ext.core.boxes import has_area, iou, paired_iou
 
 NEGATIVE = -1
+BAG_IOU = 0.4
 
 
 def assign_by_prediction(
@@ -14,7 +15,7 @@ def assign_by_prediction(
     scores: Tensor,
     boxes: Tensor,
     labels: Tensor,
-    min_iou: float = 0.4,
+    min_iou: float = BAG_IOU,
     top_k: int = 12,
 ) -> Tensor:
     """Return each proposal's pseudo-box (R,), or `NEGATIVE`.

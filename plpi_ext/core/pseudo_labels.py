@@ -48,17 +48,17 @@ class BoxPseudoLabeller:
         confident: The paper's τ_c.
         mediocre: The paper's τ_m.
         top_n: Fusion picks among the teacher's best `top_n` classes; among all for `None`.
-        accept: The fused probability, background included, that a box needs. 0 accepts all.
-        review_confident: Put confident boxes before the evidence too.
+        accept: The fused probability against background that a mediocre box needs.
+        review_confident: Let the evidence change the class of confident boxes too.
         max_overlap: A mediocre box that overlaps a better box by a larger IoU is dropped.
-        max_nesting: So is one that lies within a better box, or holds it, by a larger share.
+        max_nesting: So is one nested, by a larger share, with a better box of its class.
         max_mediocre: The most mediocre boxes of an image, which bounds the evidence's cost.
     """
 
     confident: float = 0.5
-    mediocre: float = 0.2
+    mediocre: float = 0.15
     top_n: int | None = None
-    accept: float = 0.7
+    accept: float = 0.6
     review_confident: bool = True
     max_overlap: float = 0.5
     max_nesting: float = 0.7
@@ -89,8 +89,8 @@ class BoxPseudoLabeller:
         unsure = unsure[nms(boxes[unsure], score[unsure], self.max_overlap)]
         unsure = unsure[~(iou(boxes[unsure], boxes[sure]) > self.max_overlap).any(dim=1)]
         kept = torch.cat([sure, unsure])
-        in_better_box = (nesting(boxes[kept], boxes[kept]) > self.max_nesting).tril(-1).any(dim=1)
-        kept = torch.cat([sure, unsure[~in_better_box[len(sure) :]][: self.max_mediocre]])
+        parts = self._nested(boxes[kept], labels[kept])[len(sure) :]
+        kept = torch.cat([sure, unsure[~parts][: self.max_mediocre]])
         confident = torch.arange(len(kept), device=kept.device) < len(sure)
         labels = labels[kept]
         return PseudoLabels(
@@ -109,16 +109,26 @@ class BoxPseudoLabeller:
         """Fuse `log_evidence` (M, K + 1), a row for each doubted box, with the teacher's scores."""
         doubted = self.doubted(proposed)
         teacher = proposed.teacher_scores[doubted]
-        background = 1 - teacher.amax(dim=1, keepdim=True)
-        allowed = torch.nn.functional.pad(self.allowed_classes(proposed), (0, 1), value=True)
-        posterior = fuse(torch.cat([teacher, background], dim=1), log_evidence, allowed)
-        log_score, label = posterior[:, :-1].max(dim=1)
-        labels = proposed.labels.masked_scatter(doubted, label)
-        scores = proposed.scores.masked_scatter(doubted, log_score.exp())
-        accepted = ~doubted | (scores >= self.accept)
+        best = fuse(teacher, log_evidence[:, :-1], self.allowed_classes(proposed)).argmax(1, True)
+        # The winner then stands against background, so flat evidence leaves its score as it is.
+        own = teacher.gather(1, best)
+        contest = torch.cat([log_evidence.gather(1, best), log_evidence[:, -1:]], dim=1)
+        belief = fuse(torch.cat([own, 1 - own], dim=1), contest)[:, 0].exp()
+        labels = proposed.labels.masked_scatter(doubted, best)
+        scores = proposed.scores.masked_scatter(doubted, belief)
+        confirmed = (scores >= self.accept) & ~self._nested(proposed.boxes, labels)
+        accepted = proposed.confident | confirmed
         if self.review_confident:
             accepted = self._without_duplicates(proposed, labels, accepted)
         return replace(proposed, labels=labels, scores=scores, accepted=accepted)
+
+    def _nested(self, boxes: Tensor, labels: Tensor) -> Tensor:
+        """Mask (N,) of boxes that lie within, or hold, an earlier box of their class.
+
+        These are mostly a part of an object or a group of them, which evidence names just as well.
+        """
+        pairs = (nesting(boxes, boxes) > self.max_nesting) & (labels[:, None] == labels)
+        return pairs.tril(-1).any(dim=1)
 
     def _without_duplicates(self, proposed: PseudoLabels, labels: Tensor, kept: Tensor) -> Tensor:
         """An object detected as two classes is one pseudo-box once both have the same class."""

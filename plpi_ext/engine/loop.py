@@ -15,6 +15,12 @@ class ResumableTrainLoop(IterBasedTrainLoop):
     """
 
     def run(self) -> Any:
+        if self._iter >= self._max_iters and self.runner.val_loop:
+            # A run can be stopped between its last checkpoint and its last validation.
+            self.runner.call_hook("before_train")
+            self.runner.val_loop.run()
+            self.runner.call_hook("after_train")
+            return self.runner.model
         self.dataloader.sampler.start_step = self._iter
         self.dataloader_iterator = _StartedBatches(self.dataloader, self._iter)
         return super().run()

@@ -13,7 +13,7 @@ from torch import nn
 from plpi_ext.engine import checkpoints
 from plpi_ext.engine.checkpoints import Checkpoint
 from plpi_ext.errors import InputError
-from plpi_ext.io.atomic import atomic_path
+from plpi_ext.io.atomic import atomic_path, write_json
 
 
 class GuardedRunner(Runner):
@@ -62,6 +62,10 @@ class GuardedRunner(Runner):
         super().call_hook(fn_name, **kwargs)
         if fn_name == "before_train":
             self._save_config()
+        elif fn_name == "after_val_epoch" and self.rank == 0:
+            write_json(
+                Path(self.work_dir, "metrics.json"), {"step": self.iter, **kwargs["metrics"]}
+            )
         elif fn_name == "before_save_checkpoint":  # after the hooks, which may add to it
             kwargs["checkpoint"]["meta"]["run"] = self.run_identity()
             checkpoints.make_portable(kwargs["checkpoint"])

@@ -47,7 +47,7 @@ class CLIPEvidence(Evidence):
         model: str = "ViT-B-32",
         pretrained: str | None = "openai",
         quick_gelu: bool | None = None,
-        weight: float = 1.0,
+        weight: float = 0.3,
         reuse_iou: float = 0.7,
     ) -> None:
         if mode not in ("crop", "scene"):

@@ -87,7 +87,7 @@ def _unique(what: str, values: Iterable[Hashable]) -> set[Hashable]:
 def _identifier(value: Any) -> int | str:
     """7, 7.0 and "7" are one id."""
     if isinstance(value, str):
-        return int(value) if value.isdecimal() else value
+        return int(value) if value.strip().isdecimal() else value
     if value != int(value):
         raise ValueError(f"id {value} is not a whole number")
     return int(value)
@@ -107,7 +107,7 @@ def _category(record: Record) -> Record:
 
 
 def _annotation(record: Record) -> Record:
-    box = [float(value) for value in record["bbox"]]
+    box = [float(value) for value in record["bbox"]] if isinstance(record["bbox"], list) else []
     if len(box) != 4 or not math.isfinite(sum(box)) or min(box[2:]) < 0:
         raise ValueError(f"bbox {record['bbox']} is not [x, y, width, height]")
     return {

@@ -5,13 +5,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmdet.registry import MODELS
 from mmengine.config import Config, ConfigDict
 
 from plpi_ext.engine.checkpoints import read_checkpoint, stored_classes
 from plpi_ext.errors import InputError
 from plpi_ext.io.coco import class_names, read_coco
 from plpi_ext.mmdet.views import labelled_pipeline, unlabelled_pipeline
-from plpi_ext.settings import build_checked
+from plpi_ext.settings import build_checked, check_settings
 
 SPLITS = ("train", "val", "test")
 
@@ -46,8 +47,14 @@ def data_files(
     if not os.path.isdir(root):
         raise InputError(f"data folder {root} does not exist; set COCO_ROOT or data.root")
     train, val = (
-        dict(ann_file=os.path.join(root, annotations), data_prefix=dict(img=os.path.join(root, images)))
-        for annotations, images in ((train_annotations, train_images), (val_annotations, val_images))
+        dict(
+            ann_file=os.path.join(root, annotations),
+            data_prefix=dict(img=os.path.join(root, images)),
+        )
+        for annotations, images in (
+            (train_annotations, train_images),
+            (val_annotations, val_images),
+        )
     )
     return ConfigDict(train=train, val=val, test=val, classes=classes)
 
@@ -108,6 +115,10 @@ def plepi_block(
 
 def _add_teacher(cfg: Config, plepi: ConfigDict) -> None:
     cfg.model = dict(plepi.model, detector=cfg.model)
+    method = MODELS.get(cfg.model.type)
+    if method is None:
+        raise InputError(f"plepi.method.type {cfg.model.type!r} is not registered; use 'PseCo'")
+    check_settings(method, {key: value for key, value in cfg.model.items() if key != "type"})
     loader = cfg.get("train_dataloader")
     if not loader:
         return

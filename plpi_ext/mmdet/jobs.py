@@ -62,7 +62,9 @@ def test(
     cfg.train_dataloader = cfg.train_cfg = cfg.optim_wrapper = cfg.param_scheduler = None
     cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None
     if show_dir:
-        drawing = dict(type="DetVisualizationHook", draw=True, test_out_dir=str(Path(show_dir).resolve()))
+        drawing = dict(
+            type="DetVisualizationHook", draw=True, test_out_dir=str(Path(show_dir).resolve())
+        )
         cfg.default_hooks.visualization = drawing
     with TemporaryDirectory() as folder:
         cfg.test_evaluator.outfile_prefix = f"{folder}/results"

@@ -64,7 +64,9 @@ def roi_align_backward(
 def focal_losses(logits: Tensor, labels: Tensor, gamma: float, alpha: float) -> Tensor:
     """Sigmoid focal loss (N, K) of `logits` (N, K) for `labels` (N,), where K is background."""
     targets = labels[:, None] == torch.arange(logits.shape[1], device=labels.device)
-    losses: Tensor = torchvision.ops.sigmoid_focal_loss(logits.float(), targets.float(), alpha, gamma)
+    losses: Tensor = torchvision.ops.sigmoid_focal_loss(
+        logits.float(), targets.float(), alpha, gamma
+    )
     return losses
 
 
@@ -106,4 +108,4 @@ def install_if_missing() -> None:
         sigmoid_focal_loss_backward,
     ):
         setattr(module, op.__name__, op)
-    sys.modules[NAME] = module
+    sys.modules[NAME] = importlib.import_module("mmcv")._ext = module  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from plpi_ext.core.boxes import has_area, iou, project
-from plpi_ext.core.pseco import assign_by_prediction, consistency_weights
+from plpi_ext.core.pseco import BAG_IOU, assign_by_prediction, consistency_weights
 from plpi_ext.core.pseudo_labels import PseudoLabels
 from plpi_ext.errors import InputError
 from plpi_ext.mmdet.half_scale import FinerLevel, half_scale_features
@@ -35,7 +35,9 @@ class PseCo(EvidenceTeacherStudent):
         guided_assignment: Assign proposals by the teacher's predictions (PLA), not by their IoU.
         consistency_voting: Weigh each pseudo-box's regression by its positives' agreement (PCV).
         half_scale_view: Repeat the losses on a view of half the size (MSL).
-        ignore_rejected: Leave proposals on rejected boxes out, where PseCo has them as background.
+        regress_pseudo_boxes: Train the RoI head's box regression on pseudo-boxes.
+        ignore_unsure: Leave out proposals that score as mediocre or better but lie on no
+            pseudo-box. PseCo has them as background.
     """
 
     def __init__(
@@ -47,16 +49,18 @@ class PseCo(EvidenceTeacherStudent):
         guided_assignment: bool = True,
         consistency_voting: bool = True,
         half_scale_view: bool = True,
-        ignore_rejected: bool = False,
+        regress_pseudo_boxes: bool = True,
+        ignore_unsure: bool = False,
     ) -> None:
         super().__init__(detector, labeller, evidence)
-        roi_head = getattr(self.student, "roi_head", None)
+        roi_head: Any = getattr(self.student, "roi_head", None)
         if type(roi_head) is not StandardRoIHead or roi_head.with_mask:
             raise InputError(f"PseCo needs a Faster R-CNN, not this {detector['type']}")
         self.unlabelled_weight = unlabelled_weight
         self.guided_assignment = guided_assignment
         self.consistency_voting = consistency_voting
-        self.ignore_rejected = ignore_rejected
+        self.regress_pseudo_boxes = regress_pseudo_boxes
+        self.ignore_unsure = ignore_unsure
         neck = getattr(self.student, "neck", None)
         self.finer_level = FinerLevel(neck) if half_scale_view else None
 
@@ -98,7 +102,11 @@ class PseCo(EvidenceTeacherStudent):
         return losses
 
     def targets(
-        self, output: TeacherOutput, pseudo: PseudoLabels, weak: DetDataSample, strong: DetDataSample
+        self,
+        output: TeacherOutput,
+        pseudo: PseudoLabels,
+        weak: DetDataSample,
+        strong: DetDataSample,
     ) -> tuple[InstanceData, SamplingResult]:
         """One image's pseudo-boxes in the strong view, and the teacher's proposals to train on."""
         to_strong = view_transform(strong)
@@ -119,9 +127,10 @@ class PseCo(EvidenceTeacherStudent):
             assigned = AssignResult(len(targets), owner + 1, overlaps, labels)
         else:
             assigned = roi_head.bbox_assigner.assign(candidates, targets)
-        if self.ignore_rejected:
-            unsure = (iou(predicted, boxes[~pseudo.accepted]) > 0.5).any(dim=1)
-            assigned.gt_inds[unsure & (assigned.gt_inds == 0)] = -1
+        if self.ignore_unsure:
+            unsure = output.proposal_scores.amax(dim=1) >= self.labeller.mediocre
+            explained = (iou(predicted, targets.bboxes) >= BAG_IOU).any(dim=1)
+            assigned.gt_inds[unsure & ~explained & (assigned.gt_inds == 0)] = -1
         return targets, roi_head.bbox_sampler.sample(assigned, candidates, targets)
 
     def roi_losses(
@@ -136,7 +145,9 @@ class PseCo(EvidenceTeacherStudent):
             sampled, roi_head.train_cfg
         )
         predictions = [roi_head._bbox_forward(features, rois) for features in views]
-        if self.consistency_voting:
+        if not self.regress_pseudo_boxes:
+            box_weights.zero_()
+        elif self.consistency_voting:
             positive = labels < roi_head.bbox_head.num_classes
             votes = self._votes(predictions[0]["bbox_pred"][positive], labels[positive], sampled)
             box_weights[positive] = votes[:, None]

@@ -10,8 +10,10 @@ from torch import nn
 
 from plpi_ext.core.precision import autocast_forward, compute_dtype
 from plpi_ext.engine import GuardedRunner
+from plpi_ext.errors import InputError
 from plpi_ext.io.coco import forget_parsed_files
 from plpi_ext.mmdet.expansion import expand
+from plpi_ext.mmdet.quiet import is_worth_logging
 
 
 def use_precision(model: Any, dtype: torch.dtype) -> None:
@@ -20,7 +22,11 @@ def use_precision(model: Any, dtype: torch.dtype) -> None:
     for detector in (model.teacher, model.student) if paired else (model,):
         detector.backbone.to(memory_format=torch.channels_last)
         autocast_forward(detector.backbone, dtype, float32_output=not detector.with_neck)
-        for part in (getattr(detector, "neck", None), detector.rpn_head, detector.roi_head.bbox_head):
+        for part in (
+            getattr(detector, "neck", None),
+            detector.rpn_head,
+            detector.roi_head.bbox_head,
+        ):
             if part is not None:
                 autocast_forward(part, dtype)
     if getattr(model, "finer_level", None):
@@ -47,10 +53,21 @@ class PLePIRunner(GuardedRunner):
     def _dtype(cfg: Config) -> torch.dtype:
         return compute_dtype(cfg.get("precision", "fp32"), torch.device(get_device()))
 
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(is_worth_logging)
+        return logger
+
     def build_model(self, model: Any) -> nn.Module:
         built: nn.Module = super().build_model(model)
         use_precision(built, self._dtype(self.cfg))
         return built
+
+    def _init_model_weights(self) -> None:
+        try:
+            super()._init_model_weights()
+        except FileNotFoundError as error:
+            raise InputError(f"the backbone weights {error}") from error
 
     def run_identity(self) -> dict[str, Any]:
         dataset = self.train_dataloader.dataset

@@ -59,7 +59,12 @@ def run_teacher(
         predicted = class_boxes[rows, scores.argmax(dim=1)]
         outputs.append(
             TeacherOutput(
-                proposal.bboxes, scores, predicted, detections[:, :4], scores[kept // classes], labels
+                proposal.bboxes,
+                scores,
+                predicted,
+                detections[:, :4],
+                scores[kept // classes],
+                labels,
             )
         )
     return outputs

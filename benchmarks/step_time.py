@@ -1,0 +1,101 @@
+"""Time a training step of the CPU recipe beside mmdet's stock SoftTeacher.
+
+All rows have the same detector, trained weights, batch size, resizing and optimiser. SoftTeacher
+keeps its own thresholds, augmentations, sampler, hook and runner. Run `benchmarks.accuracy` first.
+"""
+
+import json
+import time
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.hub import get_config
+from mmengine.runner import Runner
+
+from benchmarks.runs import Fold, fold_from_arguments
+from plpi_ext.engine.config_files import load_config
+from plpi_ext.io.atomic import write_json
+from plpi_ext.mmdet import PLePIRunner
+from plpi_ext.mmdet.expansion import expand
+
+WARM_UP, TIMED = 10, 60
+STOCK = "mmdet::soft_teacher/soft-teacher_faster-rcnn_r50-caffe_fpn_180k_semi-0.1-coco.py"
+STOCK_ROW = "SoftTeacher (stock)"
+
+
+class _Stopwatch(Hook):
+    """Covers everything in a step: loading, both models, the optimiser and the hooks."""
+
+    def __init__(self) -> None:
+        self.ticks: list[float] = []
+
+    def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
+        self.ticks.append(time.perf_counter())
+
+
+def _ours(fold: Fold, config: str, precision: str, steps: int) -> Config:
+    cfg = load_config(config, [*fold.options, "plepi.burn_in=0", "plepi.ramp=0"])
+    cfg.update(precision=precision, log_level="ERROR", work_dir=str(fold.folder / "timing"))
+    cfg.load_from = str(fold.checkpoint("pseco_plepi_cpu"))
+    cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = cfg.default_hooks.checkpoint = None
+    cfg.train_cfg.max_iters = steps
+    cfg.optim_wrapper.optimizer.lr = 0.0  # the same work, and every row keeps the same weights
+    cfg.param_scheduler = None
+    return cfg
+
+
+def _soft_teacher(fold: Fold, steps: int) -> Config:
+    cfg, stock = expand(_ours(fold, "pseco_cpu", "fp32", steps)), get_config(STOCK)
+    detector = cfg.model.detector
+    cfg.model = stock.model
+    cfg.model.detector = detector
+    cfg.model.data_preprocessor.data_preprocessor = detector.data_preprocessor
+    loader = cfg.train_dataloader
+    labelled, unlabelled = loader.dataset.datasets
+    views = stock.unsup_pipeline[-1]
+    resize = labelled.pipeline[2]
+    stock.sup_pipeline[2] = views.unsup_teacher[0] = views.unsup_student[0] = resize
+    labelled.pipeline, unlabelled.pipeline = stock.sup_pipeline, stock.unsup_pipeline
+    loader.sampler = dict(
+        type="GroupMultiSourceSampler",
+        batch_size=loader.batch_size,
+        source_ratio=list(loader.sampler.source_ratio),
+    )
+    cfg.update(custom_hooks=stock.custom_hooks, train_cfg=dict(by_epoch=False, max_iters=steps))
+    return cfg
+
+
+def _seconds_per_step(runner: Runner) -> float:
+    stopwatch = _Stopwatch()
+    runner.register_hook(stopwatch)
+    runner.train()
+    return (stopwatch.ticks[-1] - stopwatch.ticks[-1 - TIMED]) / TIMED
+
+
+def main() -> None:
+    fold = fold_from_arguments(__doc__)
+    saved = fold.folder / "step_time.json"
+    if not saved.exists():
+        steps = WARM_UP + TIMED
+        stock = Runner.from_cfg(_soft_teacher(fold, steps))
+        seconds = {STOCK_ROW: _seconds_per_step(stock)}
+        images = len(stock.train_dataloader.dataset.datasets[1])
+        two_passes = 2 * images // stock.train_dataloader.sampler.num_per_source[1]
+        for row, config, precision, extra in (
+            ("PseCo, float32", "pseco_cpu", "fp32", 0),
+            ("PseCo", "pseco_cpu", "auto", 0),
+            ("PseCo + PLePI, first pass", "pseco_plepi_cpu", "auto", 0),
+            ("PseCo + PLePI, third pass", "pseco_plepi_cpu", "auto", two_passes),
+        ):
+            cfg = _ours(fold, config, precision, steps + extra)
+            seconds[row] = _seconds_per_step(PLePIRunner.from_cfg(cfg))
+        write_json(saved, seconds)
+    seconds = json.loads(saved.read_bytes())
+    print("\n| Method | Seconds a step | Speed against SoftTeacher |\n|---|---|---|")
+    for row, value in seconds.items():
+        print(f"| {row} | {value:.3f} | {seconds[STOCK_ROW] / value:.2f}x |")
+
+
+if __name__ == "__main__":
+    main()

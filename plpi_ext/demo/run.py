@@ -1,0 +1,103 @@
+"""Train PseCo with and without CLIP from one burn-in, and show what the evidence corrected."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.hooks import Hook
+from PIL import Image
+from tqdm import tqdm
+
+from plpi_ext.core.statistics import covered_class
+from plpi_ext.demo.collages import OBJECTS, data_options, write_collages
+from plpi_ext.engine.config_files import load_config
+from plpi_ext.errors import InputError
+from plpi_ext.io.atomic import atomic_path
+from plpi_ext.mmdet import PLePIRunner
+from plpi_ext.mmdet.inspection import label_validation_images
+from plpi_ext.report.pictures import draw_pseudo_labels
+
+TRAINING_IMAGES, LABELLED_PERCENT, VALIDATION_IMAGES = 200, 3, 100
+RUNS = {"pseco_cpu": "PseCo", "pseco_plepi_cpu": "PseCo + PLePI"}
+SHOWN = 3
+
+
+class _Progress(Hook):
+    def __init__(self, title: str) -> None:
+        self.title = title
+
+    def before_train(self, runner: Any) -> None:
+        self.bar = tqdm(desc=self.title, initial=runner.iter, total=runner.max_iters, unit="step")
+
+    def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
+        self.bar.update()
+
+    def after_train(self, runner: Any) -> None:
+        self.bar.close()
+
+
+@contextlib.contextmanager
+def _framework_log(out: Path) -> Iterator[None]:
+    with (out / "demo.log").open("a", encoding="utf-8") as log, contextlib.redirect_stdout(log):
+        yield
+
+
+def _show_corrections(options: Sequence[str], teacher: Path, out: Path) -> str:
+    cfg = load_config("pseco_plepi_cpu", options)
+    cfg.work_dir = str(out / "pictures")
+    changed, ranked = 0, []
+    for labelled in label_validation_images(cfg, teacher):
+        pseudo = labelled.pseudo
+        assert labelled.truth is not None
+        right = pseudo.labels == covered_class(pseudo.boxes, labelled.truth)
+        changed += int(pseudo.relabelled.sum())
+        ranked.append((int((pseudo.relabelled & right).sum()), labelled))
+    ranked.sort(key=lambda pair: -pair[0])
+    row = [draw_pseudo_labels(shown.image, shown.pseudo, [*OBJECTS]) for _, shown in ranked[:SHOWN]]
+    with atomic_path(out / "corrections.jpg") as partial:
+        Image.fromarray(np.hstack(row)).save(partial, quality=85)
+    return (
+        f"CLIP changed the class of {changed} of the burn-in teacher's boxes, "
+        f"{sum(count for count, _ in ranked)} of them to the true one.\n"
+        f"The images with the most corrections: {out / 'corrections.jpg'}"
+    )
+
+
+def run_demo(out: str, iters: int) -> None:
+    """Run for `iters` steps in the folder `out`, going on from what an earlier call left there."""
+    if iters < 2:
+        raise InputError(f"--iters must be at least 2, not {iters}")
+    folder = Path(out).resolve() / f"{iters}_steps"
+    write_collages(folder / "data", "train", TRAINING_IMAGES, seed=0)
+    write_collages(folder / "data", "val", VALIDATION_IMAGES, seed=1)
+    burn_in = iters // 2
+    teacher = folder / "pseco_cpu" / f"iter_{burn_in}.pth"
+    options = [
+        *data_options(folder / "data"),
+        f"fold.percent={LABELLED_PERCENT}",
+        f"train_cfg.max_iters={iters}",
+        f"plepi.burn_in={burn_in}",
+        f"plepi.ramp={burn_in // 10}",
+        "plepi.ema_decay=0.98",
+        f"default_hooks.checkpoint.interval={burn_in}",
+        "default_hooks.checkpoint.max_keep_ckpts=3",
+    ]
+    labelled = TRAINING_IMAGES * LABELLED_PERCENT // 100
+    print(f"{labelled} labelled and {TRAINING_IMAGES - labelled} unlabelled collages in {folder}")
+    with _framework_log(folder):
+        for config, title in RUNS.items():
+            cfg = load_config(config, options)
+            cfg.work_dir, cfg.resume = str(folder / config), True
+            cfg.load_from = str(teacher) if cfg.plepi.get("evidence") else None
+            runner = PLePIRunner.from_cfg(cfg)
+            runner.register_hook(_Progress(title))
+            runner.train()
+        corrections = _show_corrections(options, teacher, folder)
+    print(f"\nOn {VALIDATION_IMAGES} unseen collages:")
+    for config, title in RUNS.items():
+        scores = json.loads((folder / config / "metrics.json").read_bytes())
+        print(f"  {title:14} mAP {100 * scores['coco/bbox_mAP']:.1f}")
+    print(corrections)

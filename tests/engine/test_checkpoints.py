@@ -1,0 +1,42 @@
+import argparse
+
+import pytest
+import torch
+
+from plpi_ext.engine.checkpoints import FORMAT_VERSION, latest_checkpoint, read_checkpoint
+from plpi_ext.engine.weights import load_backbone
+from plpi_ext.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (dict(state_dict={}, meta=dict(plpi_format=FORMAT_VERSION + 1)), "upgrade plpi_ext"),
+        (dict(state_dict={}, meta=argparse.Namespace()), "never unpickled"),
+        ([1], "not a checkpoint"),
+    ],
+)
+def test_refused_checkpoints(tmp_path, content, message):
+    torch.save(content, tmp_path / "a.pth")
+    with pytest.raises(InputError, match=rf"a\.pth.*{message}"):
+        read_checkpoint(tmp_path / "a.pth")
+
+
+@pytest.mark.parametrize("length", [0, 1, 600])
+def test_cut_off_checkpoints(tmp_path, length):
+    path = tmp_path / "a.pth"
+    torch.save(dict(weight=torch.ones(99)), path)
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(InputError, match=r"cannot read checkpoint .*a\.pth"):
+        read_checkpoint(path)
+
+
+def test_the_latest_checkpoint_is_a_whole_one(tmp_path):
+    for name in ("iter_9.pth", "iter_10.pth", ".partial-1-iter_11.pth", "best_iter_12.pth"):
+        (tmp_path / name).touch()
+    assert latest_checkpoint(tmp_path).name == "iter_10.pth"
+
+
+def test_missing_backbone_weights_are_named():
+    with pytest.raises(InputError, match=r"backbone weights lost\.safetensors"):
+        load_backbone("lost.safetensors")
