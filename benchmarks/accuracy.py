@@ -15,13 +15,20 @@ Table = dict[str, dict[str, float]]
 
 
 def train_all(fold: Fold) -> Table:
-    """PLePI goes on from PseCo's burn-in. The baseline's weights are averaged like a teacher's."""
-    semi = [f"plepi.burn_in={fold.burn_in}", "default_hooks.checkpoint.max_keep_ckpts=-1"]
-    burnt_in = fold.checkpoint("pseco_cpu", fold.burn_in)
+    """PLePI and its control go on from PseCo's burn-in, which their minutes leave out."""
+    semi = [
+        f"plepi.burn_in={fold.burn_in}",
+        f"default_hooks.checkpoint.interval={fold.burn_in}",
+        "default_hooks.checkpoint.max_keep_ckpts=-1",
+    ]
+    burnt_in = fold.checkpoint("pseco", fold.burn_in)
+    averaged = str(Path(__file__).with_name("supervised_averaged.py"))
+    control = [*semi, "plepi.evidence=None"]
     return {
-        "PseCo": fold.train("pseco_cpu", semi),
-        "PseCo + PLePI": fold.train("pseco_plepi_cpu", semi, start=burnt_in),
-        "Supervised": fold.train(str(Path(__file__).with_name("supervised_averaged.py")), []),
+        "PseCo": fold.train("pseco", "pseco_cpu", semi),
+        "PseCo + PLePI": fold.train("plepi", "pseco_plepi_cpu", semi, burnt_in),
+        "The same, evidence off": fold.train("control", "pseco_plepi_cpu", control, burnt_in),
+        "Supervised": fold.train("supervised", averaged, []),
     }
 
 
@@ -36,9 +43,7 @@ def class_accuracy(fold: Fold) -> Table:
             cfg = load_config("pseco_plepi_cpu", [*fold.options, "log_level=WARNING"])
             cfg.merge_from_dict({"work_dir": str(fold.folder / "inspection"), **changes})
             hits = []
-            for labelled in label_validation_images(
-                cfg, fold.checkpoint("pseco_cpu", fold.burn_in)
-            ):
+            for labelled in label_validation_images(cfg, fold.checkpoint("pseco", fold.burn_in)):
                 assert labelled.truth is not None
                 pseudo = labelled.pseudo
                 true = covered_class(pseudo.boxes, labelled.truth)

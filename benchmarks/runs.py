@@ -8,13 +8,9 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
-from plpi_ext.engine.config_files import load_config
 from plpi_ext.io.atomic import write_json
-from plpi_ext.io.coco import read_coco
-from plpi_ext.mmdet.expansion import expand
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("PLPI_DATA", ROOT.parent / "shared/data")).resolve()
@@ -29,6 +25,8 @@ class Fold:
     name: str
     seed: int
     folder: Path
+    burn_in: int
+    steps: int
 
     @property
     def options(self) -> list[str]:
@@ -39,36 +37,22 @@ class Fold:
             options.append(f"data.{split}_images={split}{year}")
         return [*options, f"fold.seed={self.seed}"]
 
-    @cached_property
-    def burn_in(self) -> int:
-        """The CPU recipe's, or ten passes over the labelled images if that is longer."""
-        cfg = expand(load_config("supervised_cpu", self.options))
-        loader = cfg.train_dataloader
-        labelled = len(read_coco(loader.dataset.ann_file)["images"]) * loader.dataset.fold.percent
-        return max(
-            load_config("pseco_cpu").plepi.burn_in, labelled * 10 // 100 // loader.batch_size
-        )
-
-    @property
-    def steps(self) -> int:
-        recipe = load_config("pseco_cpu")
-        return self.burn_in + recipe.train_cfg.max_iters - recipe.plepi.burn_in
-
-    def checkpoint(self, config: str, step: int | None = None) -> Path:
-        return self.folder / config / f"iter_{step or self.steps}.pth"
+    def checkpoint(self, name: str, step: int | None = None) -> Path:
+        return self.folder / name / f"iter_{step or self.steps}.pth"
 
     def train(
-        self, config: str, options: Sequence[str], start: Path | None = None
+        self, name: str, config: str, options: Sequence[str], start: Path | None = None
     ) -> dict[str, float]:
         """Return the last step's scores, and the minutes that this command took."""
-        work = self.folder / Path(config).stem
+        work = self.folder / name
         saved = work.with_suffix(".json")
         if not saved.exists():
             work.mkdir(parents=True, exist_ok=True)
             interrupted = any(work.glob("iter_*.pth"))
             print(f"training {work.name}; its log is {work / 'output.txt'}", flush=True)
             command = [sys.executable, str(ROOT / "tools/train.py"), config, f"--work-dir={work}"]
-            command += [f"--resume={start or 'auto'}", "--cfg-options", *self.options, *options]
+            resume = start if start and not interrupted else "auto"
+            command += [f"--resume={resume}", "--cfg-options", *self.options, *options]
             command += [f"train_cfg.{key}={self.steps}" for key in ("max_iters", "val_interval")]
             began = time.perf_counter()
             with (work / "output.txt").open("a") as log:
@@ -86,6 +70,8 @@ def fold_from_arguments(description: str | None) -> Fold:
     parser.add_argument("data", choices=DATA_SETS)
     parser.add_argument("--fold", type=int, default=1)
     parser.add_argument("--out", type=Path, default=ROOT / "work_dirs/benchmarks")
-    arguments = parser.parse_args()
-    folder = arguments.out.resolve() / f"{arguments.data}_fold{arguments.fold}"
-    return Fold(arguments.data, arguments.fold, folder)
+    parser.add_argument("--burn-in", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=2000, help="for each run, burn-in included")
+    given = parser.parse_args()
+    folder = given.out.resolve() / f"{given.data}_fold{given.fold}_{given.burn_in}_{given.steps}"
+    return Fold(given.data, given.fold, folder, given.burn_in, given.steps)

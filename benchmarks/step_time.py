@@ -37,7 +37,7 @@ class _Stopwatch(Hook):
 def _ours(fold: Fold, config: str, precision: str, steps: int) -> Config:
     cfg = load_config(config, [*fold.options, "plepi.burn_in=0", "plepi.ramp=0"])
     cfg.update(precision=precision, log_level="ERROR", work_dir=str(fold.folder / "timing"))
-    cfg.load_from = str(fold.checkpoint("pseco_plepi_cpu"))
+    cfg.load_from = str(fold.checkpoint("plepi"))
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = cfg.default_hooks.checkpoint = None
     cfg.train_cfg.max_iters = steps
     cfg.optim_wrapper.optimizer.lr = 0.0  # the same work, and every row keeps the same weights

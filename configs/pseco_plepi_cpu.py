@@ -4,5 +4,5 @@ _base_ = "pseco_cpu.py"
 plepi = dict(
     evidence=dict(type="CLIPEvidence"),
     # A small teacher's mediocre boxes are loose, and grow looser when they are regressed on.
-    method=dict(ignore_unsure=True, regress_pseudo_boxes=False),
+    method=dict(regress_pseudo_boxes=False),
 )

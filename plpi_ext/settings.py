@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from plpi_ext.errors import InputError
 
 Built = TypeVar("Built")
-_ACCEPTED: dict[Any, tuple[type, ...]] = {int: (int,), float: (int, float), bool: (bool, int)}
+_ACCEPTED: dict[Any, Any] = {int: int, float: (int, float), bool: int, str: str}
 
 
 def build_checked(factory: Callable[..., Built], settings: Mapping[str, Any]) -> Built:
@@ -17,7 +17,7 @@ def build_checked(factory: Callable[..., Built], settings: Mapping[str, Any]) ->
 
 
 def check_settings(factory: Callable[..., Any], settings: Mapping[str, Any]) -> None:
-    """Refuse unknown and missing keys, and anything but a number where `factory` takes one."""
+    """Refuse unknown and missing keys, and values that are not of a plain annotated type."""
     signature = inspect.signature(factory)
     try:
         signature.bind(**settings)

@@ -6,7 +6,6 @@ from torch import Tensor
 from plpi_ext.core.boxes import has_area, iou, paired_iou
 
 NEGATIVE = -1
-BAG_IOU = 0.4
 
 
 def assign_by_prediction(
@@ -15,7 +14,7 @@ def assign_by_prediction(
     scores: Tensor,
     boxes: Tensor,
     labels: Tensor,
-    min_iou: float = BAG_IOU,
+    min_iou: float = 0.4,
     top_k: int = 12,
 ) -> Tensor:
     """Return each proposal's pseudo-box (R,), or `NEGATIVE`.

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from plpi_ext.core.statistics import covered_class
 from plpi_ext.demo.collages import OBJECTS, data_options, write_collages
+from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path
@@ -91,7 +92,8 @@ def run_demo(out: str, iters: int) -> None:
         for config, title in RUNS.items():
             cfg = load_config(config, options)
             cfg.work_dir, cfg.resume = str(folder / config), True
-            cfg.load_from = str(teacher) if cfg.plepi.get("evidence") else None
+            if cfg.plepi.get("evidence") and not latest_checkpoint(cfg.work_dir):
+                cfg.load_from = str(teacher)
             runner = PLePIRunner.from_cfg(cfg)
             runner.register_hook(_Progress(title))
             runner.train()

@@ -19,6 +19,9 @@ from plpi_ext.io.atomic import atomic_path, write_json
 class GuardedRunner(Runner):
     """Writes checkpoints atomically in a versioned format, and never mixes two runs."""
 
+    _resume: bool
+    _load_from: Any
+
     @property
     def bare_model(self) -> nn.Module:
         model: nn.Module = self.model.module if is_model_wrapper(self.model) else self.model
@@ -39,10 +42,12 @@ class GuardedRunner(Runner):
 
     def train(self) -> nn.Module:
         latest = checkpoints.latest_checkpoint(self.work_dir)
-        if latest and not self._resume:
+        if self._resume and not self._load_from:
+            self._resume, self._load_from = bool(latest), latest and str(latest)
+        if latest and not (self._resume and latest.resolve() == Path(self._load_from).resolve()):
             raise InputError(
-                f"{self.work_dir} already holds a run ({latest.name}); "
-                "pass --resume to go on with it, or choose another --work-dir"
+                f"{self.work_dir} already holds a run, up to {latest.name}; "
+                "pass a bare --resume to go on with it, or choose another --work-dir"
             )
         model: nn.Module = super().train()
         return model
@@ -54,7 +59,9 @@ class GuardedRunner(Runner):
     def _save_config(self) -> None:
         name = Path(self.cfg.filename or "config.py").name
         path = Path(self.work_dir, name)
-        if not (self.cfg.filename and path.exists() and path.samefile(self.cfg.filename)):
+        is_source = self.cfg.filename and path.exists() and path.samefile(self.cfg.filename)
+        # A resumed run's config names a checkpoint that is later rotated away.
+        if not (is_source or (self._resume and path.exists())):
             with atomic_path(path) as partial:
                 self.cfg.dump(partial)
 
@@ -78,20 +85,6 @@ class GuardedRunner(Runner):
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         with atomic_path(Path(out_dir, filename)) as partial:
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
-
-    def load_or_resume(self) -> None:
-        # A folder's own progress comes first: `load_from` says only where its run began.
-        latest = checkpoints.latest_checkpoint(self.work_dir) if self._resume else None
-        if self._has_loaded:
-            return
-        if latest:
-            self.resume(str(latest))
-        elif self._load_from and self._resume:
-            self.resume(self._load_from)
-        elif self._load_from:
-            self.load_checkpoint(self._load_from)
-        elif self._resume:
-            self.logger.info(f"{self.work_dir} holds no checkpoint yet; starting from step 0")
 
     def load_checkpoint(self, filename: str, *_: Any, **__: Any) -> Checkpoint:
         """Load plain or paired weights. Only a new training run may leave some of them out."""

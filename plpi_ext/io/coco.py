@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from plpi_ext.errors import InputError
 
@@ -103,7 +104,10 @@ def _image(record: Record) -> Record:
 
 
 def _category(record: Record) -> Record:
-    return {"id": _identifier(record["id"]), "name": str(record["name"]).strip()}
+    name = "" if record["name"] is None else normalize("NFC", str(record["name"])).strip()
+    if not name:
+        raise ValueError("its name is empty")
+    return {"id": _identifier(record["id"]), "name": name}
 
 
 def _annotation(record: Record) -> Record:

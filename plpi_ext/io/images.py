@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -42,6 +43,15 @@ def list_images(folder: str | Path) -> list[Path]:
     if not images:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(SUFFIXES))})")
     return images
+
+
+def require_one_readable(paths: Sequence[str]) -> None:
+    """Damaged unlabelled images are skipped, which cannot work when all are damaged."""
+    for path in paths:
+        with suppress(InputError):
+            read_bgr(path)
+            return
+    raise InputError(f"none of the {len(paths)} unlabelled images can be read, such as {paths[0]}")
 
 
 def check_images(paths: Sequence[str], sizes: Sequence[tuple[int, int]]) -> None:

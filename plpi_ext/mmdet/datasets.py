@@ -12,7 +12,7 @@ from mmdet.registry import DATASETS
 from plpi_ext.errors import InputError
 from plpi_ext.io.coco import Coco, class_names, read_coco
 from plpi_ext.io.folds import labelled_indices
-from plpi_ext.io.images import check_images, list_images, require_folder
+from plpi_ext.io.images import check_images, list_images, require_folder, require_one_readable
 
 Info = dict[str, Any]
 
@@ -102,6 +102,7 @@ class CocoUnlabelledDataset(CocoBoxDataset):
         for info in infos:  # decoding them all would take minutes
             if not os.path.isfile(info["img_path"]):
                 raise InputError(f"image {info['img_path']} of {self.ann_file} does not exist")
+        require_one_readable([info["img_path"] for info in infos])
 
     def get_data_info(self, idx: int) -> Info:
         info: Info = super().get_data_info(idx)
@@ -122,4 +123,6 @@ class ImageFolderDataset(BaseDetDataset):
         super().__init__(**kwargs)
 
     def load_data_list(self) -> list[Info]:
-        return [{"img_path": str(path)} for path in list_images(self.folder)]
+        paths = [str(path) for path in list_images(self.folder)]
+        require_one_readable(paths)
+        return [{"img_path": path} for path in paths]

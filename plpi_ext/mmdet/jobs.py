@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from mmengine.config import Config
 from mmengine.dist import is_main_process
 
+from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path
@@ -33,9 +34,9 @@ def train(
 ) -> PLePIRunner:
     """Train, and return the finished runner."""
     cfg = _configure(config, work_dir, cfg_options, launcher)
-    if resume:
-        cfg.resume = True
-        cfg.load_from = cfg.get("load_from") if resume == "auto" else resume
+    start = latest_checkpoint(cfg.work_dir) if resume == "auto" else resume
+    if start:
+        cfg.resume, cfg.load_from = True, str(start)
     if amp:
         cfg.precision = "auto"
     if auto_scale_lr:

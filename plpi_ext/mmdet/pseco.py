@@ -10,11 +10,12 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample, SampleList
 from mmdet.structures.bbox import bbox2roi
 from mmengine.config import ConfigDict
+from mmengine.dist import is_distributed
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from plpi_ext.core.boxes import has_area, iou, project
-from plpi_ext.core.pseco import BAG_IOU, assign_by_prediction, consistency_weights
+from plpi_ext.core.boxes import has_area, project
+from plpi_ext.core.pseco import assign_by_prediction, consistency_weights
 from plpi_ext.core.pseudo_labels import PseudoLabels
 from plpi_ext.errors import InputError
 from plpi_ext.mmdet.half_scale import FinerLevel, half_scale_features
@@ -36,8 +37,6 @@ class PseCo(EvidenceTeacherStudent):
         consistency_voting: Weigh each pseudo-box's regression by its positives' agreement (PCV).
         half_scale_view: Repeat the losses on a view of half the size (MSL).
         regress_pseudo_boxes: Train the RoI head's box regression on pseudo-boxes.
-        ignore_unsure: Leave out proposals that score as mediocre or better but lie on no
-            pseudo-box. PseCo has them as background.
     """
 
     def __init__(
@@ -50,7 +49,6 @@ class PseCo(EvidenceTeacherStudent):
         consistency_voting: bool = True,
         half_scale_view: bool = True,
         regress_pseudo_boxes: bool = True,
-        ignore_unsure: bool = False,
     ) -> None:
         super().__init__(detector, labeller, evidence)
         roi_head: Any = getattr(self.student, "roi_head", None)
@@ -60,7 +58,6 @@ class PseCo(EvidenceTeacherStudent):
         self.guided_assignment = guided_assignment
         self.consistency_voting = consistency_voting
         self.regress_pseudo_boxes = regress_pseudo_boxes
-        self.ignore_unsure = ignore_unsure
         neck = getattr(self.student, "neck", None)
         self.finer_level = FinerLevel(neck) if half_scale_view else None
 
@@ -75,7 +72,7 @@ class PseCo(EvidenceTeacherStudent):
         unlabelled = self._unlabelled_losses(inputs, samples) if weight else [{} for _ in views]
         for view, terms in zip(views, unlabelled, strict=True):
             losses |= {f"{view}_{name}": weight * terms.get(name, zero) for name in LOSSES}
-        if torch.distributed.is_initialized():
+        if is_distributed():
             reached = sum(p.sum() for p in self.parameters() if p.requires_grad)
             losses["sup_loss_cls"] = losses["sup_loss_cls"] + 0 * reached
         return losses
@@ -127,10 +124,6 @@ class PseCo(EvidenceTeacherStudent):
             assigned = AssignResult(len(targets), owner + 1, overlaps, labels)
         else:
             assigned = roi_head.bbox_assigner.assign(candidates, targets)
-        if self.ignore_unsure:
-            unsure = output.proposal_scores.amax(dim=1) >= self.labeller.mediocre
-            explained = (iou(predicted, targets.bboxes) >= BAG_IOU).any(dim=1)
-            assigned.gt_inds[unsure & ~explained & (assigned.gt_inds == 0)] = -1
         return targets, roi_head.bbox_sampler.sample(assigned, candidates, targets)
 
     def roi_losses(

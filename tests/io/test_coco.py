@@ -41,6 +41,7 @@ def test_missing_fields_are_filled_and_id_zero_is_avoided(tmp_path):
     [
         (CLEAN, "utf-8-sig"),
         (CLEAN, "utf-16"),
+        (changed("categories", name=" ze\u0300bre"), "utf-8"),
         (changed("images", file_name="x\\a.jpg", width="8", id=0.0), "utf-8"),
         (changed("annotations", category_id="7", bbox=["1", "1", "2.0", "3"]), "utf-8"),
     ],
@@ -54,6 +55,7 @@ def test_files_as_other_tools_save_them(tmp_path, content, encoding):
     [
         ('{"images": [', "not valid JSON.*line 1"),
         ([], "not a COCO file"),
+        (changed("categories", name=None), "name is empty"),
         ({"images": []}, "no list of categories"),
         (CLEAN | dict(images=CLEAN["images"] * 2), "image id 0 appears 2 times"),
         (changed("annotations", category_id=8), r"annotations\[0\] has unknown category_id 8"),

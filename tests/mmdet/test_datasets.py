@@ -75,6 +75,10 @@ def test_a_bare_folder_skips_a_damaged_image(own_copy, tmp_path):
     sample = folder[0]["data_samples"]["unsup_teacher"]
     assert not sample.img_path.endswith("/0.jpg") and "hidden_truth" not in sample
     assert folder.pipeline.transforms[0].skipped == {str(tmp_path / "val/0.jpg")}
+    for path in (tmp_path / "val").iterdir():
+        path.write_text("not a picture")
+    with pytest.raises(InputError, match="none of the 4 unlabelled images can be read"):
+        training_sets([*own_copy, f"plepi.unlabelled={tmp_path / 'val'}"])
 
 
 def test_bad_images_stop_the_run_before_it_starts(own_copy, tmp_path):

@@ -83,6 +83,7 @@ def test_resuming_elsewhere_spares_the_first_runs_best(run, tiny_semi, tmp_path)
     ("resume", "option", "message"),
     [
         (None, "fold.seed=1", "already holds a run"),
+        ("elsewhere/iter_2.pth", "fold.seed=1", "already holds a run, up to iter_4"),
         ("auto", "fold.seed=2", "its fold is"),
         ("auto", "train_dataloader.batch_size=6", "its total batch is 4"),
         ("auto", "model.roi_head.bbox_head.fc_out_channels=8", "does not fit this model"),
@@ -115,7 +116,7 @@ def test_plain_and_paired_weights_load_both_ways(run, tiny, tiny_semi, tmp_path)
 
 def test_load_from_keeps_a_paired_teacher(run, tiny_semi, tmp_path):
     options = [*tiny_semi, f"load_from={run / 'iter_4.pth'}", "train_cfg.max_iters=1"]
-    model = jobs.train("pseco_cpu", str(tmp_path), options).model
+    model = jobs.train("pseco_cpu", str(tmp_path), options, resume="auto").model
     saved, key = load(run / "iter_4.pth")["state_dict"], "rpn_head.rpn_cls.weight"
     expected = 0.8 * saved[f"teacher.{key}"] + 0.2 * saved[f"student.{key}"]  # the fifth update
     torch.testing.assert_close(model.state_dict()[f"teacher.{key}"], expected, rtol=0, atol=1e-7)

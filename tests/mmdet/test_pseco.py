@@ -93,13 +93,10 @@ def worked_targets(model):
     [
         ("guided_assignment=True", [0], [1, 2, 3]),
         ("guided_assignment=False", [1], [0, 2, 3]),
-        ("ignore_unsure=True", [0], [1, 3]),
     ],
 )
 def test_which_proposals_are_trained_on(build, option, positives, negatives):
-    targets, sampled = worked_targets(
-        build(f"plepi.method.{option}", "plepi.labeller.mediocre=0.3")[0]
-    )
+    targets, sampled = worked_targets(build(f"plepi.method.{option}")[0])
     assert targets.bboxes.tolist() == [[0, 0, 20, 20]] and sampled.pos_gt_labels.tolist() == [1]
     assert (sampled.pos_inds.tolist(), sampled.neg_inds.tolist()) == (positives, negatives)
 
