@@ -31,7 +31,7 @@ class Fold:
     @property
     def options(self) -> list[str]:
         percent, year = DATA_SETS[self.name]
-        options = [f"data.root='{DATA / self.name}'", f"fold.percent={percent}"]
+        options = [f"data.root={str(DATA / self.name)!r}", f"fold.percent={percent}"]
         for split in ("train", "val"):
             options.append(f"data.{split}_annotations=annotations/instances_{split}{year}.json")
             options.append(f"data.{split}_images={split}{year}")

@@ -1,6 +1,6 @@
 """Mixed precision that leaves box arithmetic and losses in float32."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,16 +31,16 @@ def _to_float32(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
+def _forward_in(
+    dtype: torch.dtype, float32_output: bool, module: nn.Module, *args: Any, **kwargs: Any
+) -> Any:
+    with torch.autocast(next(module.parameters()).device.type, dtype):
+        output = type(module).forward(module, *args, **kwargs)
+    return _to_float32(output) if float32_output else output
+
+
 def autocast_forward(module: nn.Module, dtype: torch.dtype, float32_output: bool = True) -> None:
     """Make `module.forward`, and nothing around it, compute in `dtype`."""
-    if dtype == torch.float32:
-        return
-    forward: Callable[..., Any] = module.forward
-    weight = next(module.parameters())
-
-    def low_precision_forward(*args: Any, **kwargs: Any) -> Any:
-        with torch.autocast(weight.device.type, dtype):
-            output = forward(*args, **kwargs)
-        return _to_float32(output) if float32_output else output
-
-    module.forward = low_precision_forward
+    if dtype != torch.float32:
+        # Not a closure: a deep copy of the module would still run the original's weights.
+        module.forward = partial(_forward_in, dtype, float32_output, module)

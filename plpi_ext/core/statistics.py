@@ -14,7 +14,7 @@ Truth = tuple[Tensor, Tensor]  # boxes (M, 4) and classes (M,)
 
 def count_correct(boxes: Tensor, labels: Tensor, truth: Truth) -> int:
     """The number of true objects that a box (N, 4) of their class (N,) hits. A box hits one."""
-    true_boxes, true_labels = truth
+    true_boxes, true_labels = (part.to(boxes.device) for part in truth)
     if not len(boxes) or not len(true_boxes):
         return 0
     overlap, nearest = (iou(boxes, true_boxes) * (labels[:, None] == true_labels)).max(dim=1)
@@ -23,7 +23,7 @@ def count_correct(boxes: Tensor, labels: Tensor, truth: Truth) -> int:
 
 def covered_class(boxes: Tensor, truth: Truth) -> Tensor:
     """The true class (N,) of the object that each box (N, 4) covers, or -1 where it covers none."""
-    true_boxes, true_labels = truth
+    true_boxes, true_labels = (part.to(boxes.device) for part in truth)
     if not len(true_boxes):
         return true_labels.new_full((len(boxes),), -1)
     overlap, nearest = iou(boxes, true_boxes).max(dim=1)

@@ -69,7 +69,7 @@ def write_collages(root: Path, split: str, count: int, seed: int) -> None:
 
 def data_options(root: Path) -> list[str]:
     """The `--cfg-options` that point a config at the splits `train` and `val` in `root`."""
-    return [f"data.root='{root}'"] + [
+    return [f"data.root={str(root)!r}"] + [
         f"data.{split}_{kind}={split}{suffix}"
         for split in ("train", "val")
         for kind, suffix in (("annotations", ".json"), ("images", ""))

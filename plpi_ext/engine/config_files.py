@@ -1,8 +1,10 @@
 """Finding and reading configs."""
 
+import ast
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config, DictAction
 
@@ -30,10 +32,21 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
         cfg = Config.fromfile(path)
     except (SyntaxError, OSError, NameError, KeyError, TypeError) as error:
         raise InputError(f"cannot read config {path}: {error}") from error
-    for override in overrides:
-        if "=" not in override:
-            raise InputError(f"--cfg-options takes KEY=VALUE, not {override!r}")
-    parsed = Namespace()
-    DictAction([], "options")(None, parsed, list(overrides))
-    cfg.merge_from_dict(parsed.options)
+    cfg.merge_from_dict(dict(map(_parse_override, overrides)))
     return cfg
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"--cfg-options takes KEY=VALUE, not {override!r}")
+    # mmengine deletes every space and splits at commas, which breaks paths and class names.
+    if " " in text or text.startswith(("'", '"')):
+        try:
+            return key, ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            if not text.startswith(("[", "(")):
+                return key, text
+    parsed = Namespace()
+    DictAction([], "options")(None, parsed, [override])
+    return key, parsed.options[key]

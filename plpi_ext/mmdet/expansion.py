@@ -20,6 +20,9 @@ SPLITS = ("train", "val", "test")
 def expand(short: Config) -> Config:
     """Resolve the `data`, `fold` and `plepi` blocks. The result has none, and runs as it is."""
     cfg = copy.deepcopy(short)
+    detector = cfg.model.get("detector", cfg.model)
+    if not isinstance(detector.get("roi_head", {}).get("bbox_head"), dict):
+        raise InputError(f"PLePIRunner needs a Faster R-CNN, not {detector.type}")
     data, fold, plepi = (cfg.pop(block, None) for block in ("data", "fold", "plepi"))
     if data:
         _fill_in_data(cfg, build_checked(data_files, data), fold)
@@ -124,6 +127,11 @@ def _add_teacher(cfg: Config, plepi: ConfigDict) -> None:
         return
     labelled = loader.dataset
     if plepi.unlabelled:
+        if labelled.get("fold") and labelled.fold.percent < 100:
+            raise InputError(
+                f"plepi.unlabelled is set, but fold.percent={labelled.fold.percent} would leave "
+                "the other labels unused; set fold=None"
+            )
         unlabelled = dict(type="ImageFolderDataset", folder=plepi.unlabelled)
     elif labelled.get("fold"):
         same = {key: labelled[key] for key in ("ann_file", "data_prefix", "fold")}

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from mmdet.models.roi_heads import BaseRoIExtractor
 from mmdet.registry import RUNNERS
 from mmengine.config import Config
 from mmengine.device import get_device
@@ -16,11 +17,19 @@ from plpi_ext.mmdet.expansion import expand
 from plpi_ext.mmdet.quiet import is_worth_logging
 
 
+def _row_major(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """mmcv's compiled RoIAlign misreads channels-last features, in silence."""
+    return ([level.contiguous() for level in inputs[0]], *inputs[1:])
+
+
 def use_precision(model: Any, dtype: torch.dtype) -> None:
     """Run the layers in `dtype`. Anchors, boxes, RoI pooling and losses stay in float32."""
     paired = hasattr(model, "teacher")
     for detector in (model.teacher, model.student) if paired else (model,):
         detector.backbone.to(memory_format=torch.channels_last)
+        for module in detector.modules():
+            if isinstance(module, BaseRoIExtractor):
+                module.register_forward_pre_hook(_row_major)
         autocast_forward(detector.backbone, dtype, float32_output=not detector.with_neck)
         for part in (
             getattr(detector, "neck", None),
@@ -41,9 +50,15 @@ class PLePIRunner(GuardedRunner):
     def from_cfg(cls, cfg: Config) -> "PLePIRunner":
         cfg = expand(cfg)
         if wrapper := cfg.get("optim_wrapper"):
-            if wrapper.get("type") == "AmpOptimWrapper":  # what --amp sets in mmdet's own script
+            kind = wrapper.get("type", "OptimWrapper")
+            if kind == "AmpOptimWrapper":  # what --amp sets in mmdet's own script
                 wrapper.pop("loss_scale", None)
+                wrapper.pop("dtype", None)
                 cfg.precision = "auto"
+            elif kind not in ("OptimWrapper", "GuardedOptimWrapper"):
+                raise InputError(
+                    f"PLePIRunner cannot use optim_wrapper.type={kind!r}; leave it out"
+                )
             wrapper.type = "GuardedOptimWrapper"
             wrapper.loss_scaling = cls._dtype(cfg) == torch.float16
         runner: PLePIRunner = super().from_cfg(cfg)
@@ -69,15 +84,21 @@ class PLePIRunner(GuardedRunner):
         except FileNotFoundError as error:
             raise InputError(f"the backbone weights {error}") from error
 
-    def run_identity(self) -> dict[str, Any]:
+    def _training_sets(self) -> list[Any]:
         dataset = self.train_dataloader.dataset
-        labelled = getattr(dataset, "datasets", [dataset])[0]
+        return getattr(dataset, "datasets", [dataset])
+
+    def run_identity(self) -> dict[str, Any]:
+        labelled = self._training_sets()[0]
         return super().run_identity() | {
-            "list of classes": list(dataset.metainfo["classes"]),
+            "list of classes": list(labelled.metainfo["classes"]),
             "fold": dict(getattr(labelled, "fold", None) or {}),
         }
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         if fn_name == "before_run":  # the data sets are built
             forget_parsed_files()
+        elif fn_name == "before_train":
+            kinds = zip(self._training_sets(), ("labelled", "unlabelled"), strict=False)
+            self.logger.info("Images: " + ", ".join(f"{len(part)} {kind}" for part, kind in kinds))
         super().call_hook(fn_name, **kwargs)

@@ -33,7 +33,8 @@ def test_importing_the_adapter_prints_nothing():
     [
         ("data.root=lost", "data folder lost does not exist"),
         ("data.val_images=lost", "image folder .*lost does not exist"),
-        ("plepi.unlabelled=lost", "image folder lost does not exist"),
+        ("plepi.unlabelled=lost fold=None", "image folder lost does not exist"),
+        ("plepi.unlabelled=tests", "other labels unused; set fold=None"),
         ("data.train_annotations=train/0.jpg", r"0\.jpg is not valid JSON"),
         ("data.classes=[dog]", "no class named 'dog'"),
         ("plepi.labeller.mediocre=0.9", "mediocre=0.9 and confident=0.5"),
@@ -57,7 +58,7 @@ def test_bad_input_gets_one_line_before_training(tiny_semi, tmp_path, capsys, op
                 f"--work-dir={tmp_path}",
                 "--cfg-options",
                 *tiny_semi,
-                option,
+                *option.split(),
             ]
         )
     assert "Iter(train)" not in capsys.readouterr().out

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from helpers import boxes, random_boxes, slow_iou
@@ -41,6 +43,9 @@ def test_autocast_covers_the_module_alone():
     rounded = layer(inputs)
     assert rounded.dtype == torch.float32 and not torch.equal(rounded, exact)
     torch.testing.assert_close(rounded, exact, atol=0.03, rtol=0)
+    twin = copy.deepcopy(layer)
+    nn.init.zeros_(layer.weight)
+    assert torch.equal(twin(inputs), rounded)
 
 
 def test_unknown_precision():

@@ -71,14 +71,14 @@ def test_labels_follow_names_in_any_order_and_are_scored_so(collages, tmp_path):
 
 def test_a_bare_folder_skips_a_damaged_image(own_copy, tmp_path):
     (tmp_path / "val/0.jpg").write_text("not a picture")
-    _, folder = training_sets([*own_copy, f"plepi.unlabelled={tmp_path / 'val'}"])
+    _, folder = training_sets([*own_copy, "fold=None", f"plepi.unlabelled={tmp_path / 'val'}"])
     sample = folder[0]["data_samples"]["unsup_teacher"]
     assert not sample.img_path.endswith("/0.jpg") and "hidden_truth" not in sample
     assert folder.pipeline.transforms[0].skipped == {str(tmp_path / "val/0.jpg")}
     for path in (tmp_path / "val").iterdir():
         path.write_text("not a picture")
     with pytest.raises(InputError, match="none of the 4 unlabelled images can be read"):
-        training_sets([*own_copy, f"plepi.unlabelled={tmp_path / 'val'}"])
+        training_sets([*own_copy, "fold=None", f"plepi.unlabelled={tmp_path / 'val'}"])
 
 
 def test_bad_images_stop_the_run_before_it_starts(own_copy, tmp_path):

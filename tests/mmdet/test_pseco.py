@@ -14,6 +14,7 @@ from plpi_ext.errors import InputError
 from plpi_ext.mmdet.expansion import expand
 from plpi_ext.mmdet.focal_head import RoIFocalLoss
 from plpi_ext.mmdet.half_scale import half_scale_features
+from plpi_ext.mmdet.runner import use_precision
 from plpi_ext.mmdet.teacher_output import TeacherOutput, run_teacher
 
 SURE = "plepi.labeller.confident=0.002"
@@ -154,6 +155,20 @@ def test_hidden_truth_never_reaches_a_loss(build):
         sample.pop("hidden_truth")
     assert losses(model, batch) == with_truth
     assert not any(len(s.gt_instances) for s in batch["data_samples"]["unsup_student"])
+
+
+def test_roi_pooling_is_not_misled_by_channels_last(build):
+    model, _ = build()
+    images, rois = torch.randn(1, 3, 96, 96), torch.tensor([[0.0, 5, 9, 60, 70]])
+    extractor, layouts = model.student.roi_head.bbox_roi_extractor, []
+    expected = extractor(model.student.extract_feat(images)[:4], rois)
+    use_precision(model, torch.float32)
+    extractor.roi_layers[0].register_forward_pre_hook(
+        lambda _, inputs: layouts.append(inputs[0].is_contiguous())
+    )
+    pooled = extractor(model.student.extract_feat(images)[:4], rois)
+    torch.testing.assert_close(pooled, expected, atol=1e-4, rtol=1e-3)
+    assert layouts == [True]
 
 
 def test_a_pyramid_without_a_finer_level_is_refused(build):
