@@ -15,20 +15,20 @@ Table = dict[str, dict[str, float]]
 
 
 def train_all(fold: Fold) -> Table:
-    """PLePI and its control go on from PseCo's burn-in, which their minutes leave out."""
+    """The last two go on from the first one's burn-in, which their minutes leave out."""
     semi = [
         f"plepi.burn_in={fold.burn_in}",
         f"default_hooks.checkpoint.interval={fold.burn_in}",
         "default_hooks.checkpoint.max_keep_ckpts=-1",
     ]
-    burnt_in = fold.checkpoint("pseco", fold.burn_in)
+    burnt_in = fold.checkpoint("regressing", fold.burn_in)
     averaged = str(Path(__file__).with_name("supervised_averaged.py"))
-    control = [*semi, "plepi.evidence=None"]
+    regressing = [*semi, "plepi.method.regress_pseudo_boxes=True"]
     return {
-        "PseCo": fold.train("pseco", "pseco_cpu", semi),
-        "PseCo + PLePI": fold.train("plepi", "pseco_plepi_cpu", semi, burnt_in),
-        "The same, evidence off": fold.train("control", "pseco_plepi_cpu", control, burnt_in),
+        "PseCo, regressing on pseudo-boxes": fold.train("regressing", "pseco_cpu", regressing),
         "Supervised": fold.train("supervised", averaged, []),
+        "PseCo": fold.train("pseco", "pseco_cpu", semi, burnt_in),
+        "PseCo + PLePI": fold.train("plepi", "pseco_plepi_cpu", semi, burnt_in),
     }
 
 
@@ -43,7 +43,9 @@ def class_accuracy(fold: Fold) -> Table:
             cfg = load_config("pseco_plepi_cpu", [*fold.options, "log_level=WARNING"])
             cfg.merge_from_dict({"work_dir": str(fold.folder / "inspection"), **changes})
             hits = []
-            for labelled in label_validation_images(cfg, fold.checkpoint("pseco", fold.burn_in)):
+            for labelled in label_validation_images(
+                cfg, fold.checkpoint("regressing", fold.burn_in)
+            ):
                 assert labelled.truth is not None
                 pseudo = labelled.pseudo
                 true = covered_class(pseudo.boxes, labelled.truth)

@@ -62,7 +62,7 @@ def _soft_teacher(fold: Fold, steps: int) -> Config:
         batch_size=loader.batch_size,
         source_ratio=list(loader.sampler.source_ratio),
     )
-    cfg.update(custom_hooks=stock.custom_hooks, train_cfg=dict(by_epoch=False, max_iters=steps))
+    cfg.custom_hooks, cfg.train_cfg.type = stock.custom_hooks, "IterBasedTrainLoop"
     return cfg
 
 

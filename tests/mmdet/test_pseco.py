@@ -17,13 +17,14 @@ from plpi_ext.mmdet.half_scale import half_scale_features
 from plpi_ext.mmdet.runner import use_precision
 from plpi_ext.mmdet.teacher_output import TeacherOutput, run_teacher
 
+REGRESS = "plepi.method.regress_pseudo_boxes=True"
 SURE = "plepi.labeller.confident=0.002"
 
 
 @pytest.fixture
 def build(tiny_semi):
     def model_and_batch(*options):
-        cfg = expand(load_config("pseco_cpu", [*tiny_semi, *options]))
+        cfg = expand(load_config("pseco_cpu", [*tiny_semi, REGRESS, *options]))
         model = MODELS.build(cfg.model)
         model.init_weights()
         model.teacher.load_state_dict(model.student.state_dict())
