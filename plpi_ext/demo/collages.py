@@ -1,9 +1,10 @@
 """A small detection set: cut-outs of scikit-image's photos, pasted on its textures."""
 
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from skimage import data
 
 from plpi_ext.io.atomic import atomic_path, write_json
@@ -19,16 +20,13 @@ OBJECTS = {
     "motorcycle": (lambda: data.stereo_motorcycle()[0], (90, 60, 700, 460)),
     "photographer": (data.camera, (0, 50, 380, 420)),
 }
+TINTS = ("#d03030", "#30a030", "#3050d0", "#c0a010", "#b030c0")
 TEXTURES = (data.brick, data.grass, data.gravel)
 
 
-def _vary(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """An oval cut-out in another hue, pose and size, which a few examples cannot cover."""
-    hsv = np.array(photo.convert("HSV"))
-    hsv[..., 0] += np.uint8(rng.integers(256))
-    photo = Image.frombytes("HSV", photo.size, hsv.tobytes()).convert("RGB")
-    for enhancer, low in ((ImageEnhance.Color, 0.0), (ImageEnhance.Brightness, 0.6)):
-        photo = enhancer(photo).enhance(rng.uniform(low, 1.3))
+def _vary(photo: Image.Image, tint: str, rng: np.random.Generator) -> Image.Image:
+    """An oval cut-out of a grey photo, tinted, in a random pose and size."""
+    photo = ImageOps.colorize(photo, "black", "white", mid=tint)
     photo = photo.resize(tuple((rng.uniform(0.6, 1) * CELL * rng.uniform(0.8, 1, 2)).astype(int)))
     photo = photo.rotate(rng.uniform(-40, 40), Image.Resampling.BILINEAR)
     photo = ImageOps.mirror(photo) if rng.random() < 0.5 else photo
@@ -38,10 +36,15 @@ def _vary(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     return photo
 
 
-def write_collages(root: Path, split: str, count: int, seed: int) -> None:
-    """Write `count` images into `root/split`, and their boxes to `root/split.json`."""
+def write_collages(
+    root: Path, split: str, count: int, seed: int, misleading: Container[int] = ()
+) -> None:
+    """Write `count` images into `root/split`, and their boxes to `root/split.json`.
+
+    Tints are random, except in the `misleading` images, where each class has its own.
+    """
     rng = np.random.default_rng(seed)
-    photos = [Image.fromarray(load()).convert("RGB").crop(part) for load, part in OBJECTS.values()]
+    photos = [Image.fromarray(load()).convert("L").crop(part) for load, part in OBJECTS.values()]
     photos = [photo.resize((CELL, CELL)) for photo in photos]
     textures = [Image.fromarray(load()) for load in TEXTURES]
     images: list[Record] = []
@@ -53,7 +56,8 @@ def write_collages(root: Path, split: str, count: int, seed: int) -> None:
         collage = ImageOps.colorize(texture, dark, light)
         for cell in rng.choice(4, rng.integers(1, 4), replace=False):
             label = int(rng.integers(len(photos)))
-            cut_out = _vary(photos[label], rng)
+            tint = TINTS[label if index in misleading else rng.integers(len(TINTS))]
+            cut_out = _vary(photos[label], tint, rng)
             slack = rng.integers(CELL + 1 - np.array(cut_out.size))
             x, y = (CELL * np.array(divmod(cell, 2)) + slack).tolist()
             collage.paste(cut_out, (x, y), cut_out)

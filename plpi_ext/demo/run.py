@@ -17,13 +17,14 @@ from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path
+from plpi_ext.io.folds import labelled_indices
 from plpi_ext.mmdet import PLePIRunner
 from plpi_ext.mmdet.inspection import label_validation_images
 from plpi_ext.report.pictures import draw_pseudo_labels
 
 TRAINING_IMAGES, LABELLED_PERCENT, VALIDATION_IMAGES = 200, 3, 100
 RUNS = {"pseco_cpu": "PseCo", "pseco_plepi_cpu": "PseCo + PLePI"}
-SHOWN = 3
+FOLD, SHOWN = 1, 3
 
 
 class _Progress(Hook):
@@ -69,25 +70,30 @@ def _show_corrections(options: Sequence[str], teacher: Path, out: Path) -> str:
 
 def run_demo(out: str, iters: int) -> None:
     """Run for `iters` steps in the folder `out`, going on from what an earlier call left there."""
-    if iters < 2:
-        raise InputError(f"--iters must be at least 2, not {iters}")
+    if iters < 4:
+        raise InputError(f"--iters must be at least 4, not {iters}")
     folder = Path(out).resolve() / f"{iters}_steps"
-    write_collages(folder / "data", "train", TRAINING_IMAGES, seed=0)
+    # One photo for each class is too easy, unless the few labels also teach a false shortcut.
+    labelled = labelled_indices(TRAINING_IMAGES, LABELLED_PERCENT, FOLD)
+    write_collages(folder / "data", "train", TRAINING_IMAGES, seed=0, misleading=labelled)
     write_collages(folder / "data", "val", VALIDATION_IMAGES, seed=1)
-    burn_in = iters // 2
+    burn_in = iters // 4
     teacher = folder / "pseco_cpu" / f"iter_{burn_in}.pth"
     options = [
         *data_options(folder / "data"),
         f"fold.percent={LABELLED_PERCENT}",
+        f"fold.seed={FOLD}",
         f"train_cfg.max_iters={iters}",
         f"plepi.burn_in={burn_in}",
         f"plepi.ramp={burn_in // 10}",
         "plepi.ema_decay=0.98",
         f"default_hooks.checkpoint.interval={burn_in}",
-        "default_hooks.checkpoint.max_keep_ckpts=3",
+        "default_hooks.checkpoint.max_keep_ckpts=-1",
     ]
-    labelled = TRAINING_IMAGES * LABELLED_PERCENT // 100
-    print(f"{labelled} labelled and {TRAINING_IMAGES - labelled} unlabelled collages in {folder}")
+    print(
+        f"{TRAINING_IMAGES} collages are in {folder}, and {len(labelled)} have labels.\n"
+        "In those, each class has its own tint. Elsewhere tints are random, so colour misleads."
+    )
     with _framework_log(folder):
         for config, title in RUNS.items():
             cfg = load_config(config, options)
