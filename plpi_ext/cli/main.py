@@ -49,7 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = commands.add_parser("demo", help="train on a small made-up set, in about five minutes")
     demo.add_argument("--out", default="work_dirs/demo", help="default: %(default)s")
-    demo.add_argument("--iters", type=int, default=480, help="steps for each run (%(default)s)")
+    demo.add_argument("--iters", type=int, default=450, help="steps for each run (%(default)s)")
     return parser
 
 

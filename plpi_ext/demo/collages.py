@@ -1,6 +1,7 @@
 """A small detection set: cut-outs of scikit-image's photos, pasted on its textures."""
 
 from collections.abc import Container
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -41,12 +42,14 @@ def write_collages(
 ) -> None:
     """Write `count` images into `root/split`, and their boxes to `root/split.json`.
 
-    Tints are random, except in the `misleading` images, where each class has its own.
+    Tints are random, except in the `misleading` images, where classes take turns and each
+    has its own.
     """
     rng = np.random.default_rng(seed)
     photos = [Image.fromarray(load()).convert("L").crop(part) for load, part in OBJECTS.values()]
     photos = [photo.resize((CELL, CELL)) for photo in photos]
     textures = [Image.fromarray(load()) for load in TEXTURES]
+    in_turn = cycle(range(len(photos)))
     images: list[Record] = []
     annotations: list[Record] = []
     for index in range(count):
@@ -55,7 +58,7 @@ def write_collages(
         dark, light = (tuple(rng.integers(low, low + 100, 3).tolist()) for low in (0, 155))
         collage = ImageOps.colorize(texture, dark, light)
         for cell in rng.choice(4, rng.integers(1, 4), replace=False):
-            label = int(rng.integers(len(photos)))
+            label = next(in_turn) if index in misleading else int(rng.integers(len(photos)))
             tint = TINTS[label if index in misleading else rng.integers(len(TINTS))]
             cut_out = _vary(photos[label], tint, rng)
             slack = rng.integers(CELL + 1 - np.array(cut_out.size))

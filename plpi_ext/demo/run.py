@@ -24,6 +24,8 @@ from plpi_ext.report.pictures import draw_pseudo_labels
 
 TRAINING_IMAGES, LABELLED_PERCENT, VALIDATION_IMAGES = 200, 3, 100
 RUNS = {"pseco_cpu": "PseCo", "pseco_plepi_cpu": "PseCo + PLePI"}
+# The collages hold no clutter and five distinct classes, so CLIP gets more say than by default.
+TRUST_CLIP = ["plepi.evidence.weight=1.0", "plepi.labeller.accept=0.1"]
 FOLD, SHOWN = 1, 3
 
 
@@ -48,7 +50,7 @@ def _framework_log(out: Path) -> Iterator[None]:
 
 
 def _show_corrections(options: Sequence[str], teacher: Path, out: Path) -> str:
-    cfg = load_config("pseco_plepi_cpu", options)
+    cfg = load_config("pseco_plepi_cpu", [*options, *TRUST_CLIP])
     cfg.work_dir = str(out / "pictures")
     changed, ranked = 0, []
     for labelled in label_validation_images(cfg, teacher):
@@ -70,14 +72,14 @@ def _show_corrections(options: Sequence[str], teacher: Path, out: Path) -> str:
 
 def run_demo(out: str, iters: int) -> None:
     """Run for `iters` steps in the folder `out`, going on from what an earlier call left there."""
-    if iters < 4:
-        raise InputError(f"--iters must be at least 4, not {iters}")
+    if iters < 3:
+        raise InputError(f"--iters must be at least 3, not {iters}")
     folder = Path(out).resolve() / f"{iters}_steps"
     # One photo for each class is too easy, unless the few labels also teach a false shortcut.
     labelled = labelled_indices(TRAINING_IMAGES, LABELLED_PERCENT, FOLD)
     write_collages(folder / "data", "train", TRAINING_IMAGES, seed=0, misleading=labelled)
     write_collages(folder / "data", "val", VALIDATION_IMAGES, seed=1)
-    burn_in = iters // 4
+    burn_in = iters // 3
     teacher = folder / "pseco_cpu" / f"iter_{burn_in}.pth"
     options = [
         *data_options(folder / "data"),
@@ -96,9 +98,10 @@ def run_demo(out: str, iters: int) -> None:
     )
     with _framework_log(folder):
         for config, title in RUNS.items():
-            cfg = load_config(config, options)
+            with_clip = config == "pseco_plepi_cpu"
+            cfg = load_config(config, [*options, *TRUST_CLIP] if with_clip else options)
             cfg.work_dir, cfg.resume = str(folder / config), True
-            if cfg.plepi.get("evidence") and not latest_checkpoint(cfg.work_dir):
+            if with_clip and not latest_checkpoint(cfg.work_dir):
                 cfg.load_from = str(teacher)
             runner = PLePIRunner.from_cfg(cfg)
             runner.register_hook(_Progress(title))
