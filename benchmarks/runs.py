@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.io.atomic import write_json
 
 ROOT = Path(__file__).parents[1]
@@ -48,7 +49,7 @@ class Fold:
         saved = work.with_suffix(".json")
         if not saved.exists():
             work.mkdir(parents=True, exist_ok=True)
-            interrupted = any(work.glob("iter_*.pth"))
+            interrupted = latest_checkpoint(work) is not None
             print(f"training {work.name}; its log is {work / 'output.txt'}", flush=True)
             command = [sys.executable, str(ROOT / "tools/train.py"), config, f"--work-dir={work}"]
             resume = start if start and not interrupted else "auto"
