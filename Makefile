@@ -1,6 +1,6 @@
 PYTHON = .venv/bin/python
 
-.PHONY: env demo test check
+.PHONY: env demo demo-iss test check
 
 env: .venv/.ready
 
@@ -10,6 +10,9 @@ env: .venv/.ready
 
 demo: env
 	.venv/bin/plpi demo
+
+demo-iss: env
+	.venv/bin/plpi iss demo
 
 test: env
 	$(PYTHON) -m pytest

@@ -1,11 +1,13 @@
-"""`plpi train`, `plpi test` and `plpi demo`."""
+"""`plpi train`, `plpi test`, `plpi demo` and `plpi iss`."""
 
 import argparse
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import Any
 
 from plpi_ext import __version__
+from plpi_ext.cli.sequencing import add_sequencing_commands
 from plpi_ext.errors import DivergedError, InputError
 
 
@@ -50,7 +52,21 @@ def build_parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="train on a small made-up set, in about five minutes")
     demo.add_argument("--out", default="work_dirs/demo", help="default: %(default)s")
     demo.add_argument("--iters", type=int, default=450, help="steps for each run (%(default)s)")
+    add_sequencing_commands(commands)
     return parser
+
+
+def _run_sequencing(action: str, options: dict[str, Any]) -> None:
+    if not all(map(find_spec, ("charset_normalizer", "natsort", "nd2", "pandas", "tifffile"))):
+        raise InputError("sequencing needs more packages; install plpi_ext with its [iss] extra")
+    if action == "demo":
+        from plpi_ext.demo.sequencing import run_sequencing_demo
+
+        run_sequencing_demo(**options)
+    else:
+        from plpi_ext.iss.run import decode_files
+
+        decode_files(**options)
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -59,7 +75,9 @@ def _run(arguments: argparse.Namespace) -> None:
     options = vars(arguments)
     command = options.pop("command")
     options.pop("local_rank", None)  # torchrun sets LOCAL_RANK itself
-    if command == "demo":
+    if command == "iss":
+        _run_sequencing(options.pop("action"), options)
+    elif command == "demo":
         from plpi_ext.demo.run import run_demo
 
         run_demo(**options)

@@ -4,17 +4,15 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from mmengine.hooks import Hook
 from PIL import Image
-from tqdm import tqdm
 
 from plpi_ext.core.statistics import covered_class
 from plpi_ext.demo.collages import OBJECTS, data_options, write_collages
 from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
+from plpi_ext.engine.progress import ProgressHook
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path
 from plpi_ext.io.folds import labelled_indices
@@ -27,20 +25,6 @@ RUNS = {"pseco_cpu": "PseCo", "pseco_plepi_cpu": "PseCo + PLePI"}
 # The collages hold no clutter and five distinct classes, so CLIP gets more say than by default.
 TRUST_CLIP = ["plepi.evidence.weight=1.0", "plepi.labeller.accept=0.1"]
 FOLD, SHOWN = 1, 3
-
-
-class _Progress(Hook):
-    def __init__(self, title: str) -> None:
-        self.title = title
-
-    def before_train(self, runner: Any) -> None:
-        self.bar = tqdm(desc=self.title, initial=runner.iter, total=runner.max_iters, unit="step")
-
-    def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
-        self.bar.update()
-
-    def after_train(self, runner: Any) -> None:
-        self.bar.close()
 
 
 @contextlib.contextmanager
@@ -104,7 +88,7 @@ def run_demo(out: str, iters: int) -> None:
             if with_clip and not latest_checkpoint(cfg.work_dir):
                 cfg.load_from = str(teacher)
             runner = PLePIRunner.from_cfg(cfg)
-            runner.register_hook(_Progress(title))
+            runner.register_hook(ProgressHook(title))
             runner.train()
         corrections = _show_corrections(options, teacher, folder)
     print(f"\nOn {VALIDATION_IMAGES} unseen collages:")

@@ -18,10 +18,11 @@ class Query:
 
     Attributes:
         key: Names the image, the same each time that it comes round.
-        image: (3, H, W) RGB bytes, before any augmentation.
+        image: (3, H, W) RGB bytes, before any augmentation; in sequencing, a tile's planes.
         boxes: (N, 4) in that image's pixels; at least one.
         allowed: (N, K) the classes that each box may take. The others need no real answer.
         context: The classes of the image's confident boxes, each once.
+        scores: (N, K) the teacher's scores, for a source that weighs the boxes together.
     """
 
     key: str
@@ -29,6 +30,7 @@ class Query:
     boxes: Tensor
     allowed: Tensor
     context: Sequence[int]
+    scores: Tensor | None = None
 
 
 class Evidence(ABC):

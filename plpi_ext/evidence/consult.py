@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
+from plpi_ext.core.letter_labels import LetterPseudoLabeller
 from plpi_ext.core.pseudo_labels import BoxPseudoLabeller, PseudoLabels
 from plpi_ext.evidence.base import Evidence, Query
 
@@ -17,12 +19,36 @@ def consult(
     """Settle a batch's boxes in one call. `images` holds each one's key and RGB bytes (3, H, W)."""
     queries = {}
     for index, (pseudo, (key, image)) in enumerate(zip(proposed, images, strict=True)):
-        boxes = pseudo.boxes[labeller.doubted(pseudo)]
+        doubted = labeller.doubted(pseudo)
+        boxes = pseudo.boxes[doubted]
         if len(boxes):
             context = pseudo.teacher_labels[pseudo.confident].unique().tolist()
-            queries[index] = Query(key, image, boxes, labeller.allowed_classes(pseudo), context)
+            allowed, scores = labeller.allowed_classes(pseudo), pseudo.teacher_scores[doubted]
+            queries[index] = Query(key, image, boxes, allowed, context, scores)
     settled = list(proposed)
     answers = evidence.log_likelihoods(list(queries.values())) if queries else []
     for index, answer in zip(queries, answers, strict=True):
         settled[index] = labeller.settle(proposed[index], answer.to(proposed[index].boxes.device))
     return settled
+
+
+def consult_on_letters(
+    evidence: Evidence,
+    labeller: LetterPseudoLabeller,
+    letters: Tensor,
+    boxes: Tensor,
+    planes: Tensor,
+) -> Tensor:
+    """Settle the letters (N, C, 4) of spots with boxes (N, 4) in `planes`."""
+    if not len(letters):
+        return labeller.propose(letters)
+    query = Query(
+        key="",
+        image=planes,
+        boxes=torch.repeat_interleave(boxes, letters.shape[1], dim=0),
+        allowed=labeller.allowed_letters(letters).flatten(0, 1),
+        context=(),
+        scores=letters.flatten(0, 1),
+    )
+    (answer,) = evidence.log_likelihoods([query])
+    return labeller.settle(letters, answer.view(*letters.shape[:2], -1))

@@ -6,17 +6,28 @@ from plpi_ext.mmdet.quiet import import_mmdet
 install_if_missing()  # before anything imports mmcv.ops
 import_mmdet()
 
-from plpi_ext.mmdet import augmentations, datasets, focal_head, metric, sampler, views
+from plpi_ext.mmdet import (
+    augmentations,
+    datasets,
+    focal_head,
+    metric,
+    sampler,
+    spot_detector,
+    views,
+)
 from plpi_ext.mmdet.pseco import PseCo
 from plpi_ext.mmdet.runner import PLePIRunner
+from plpi_ext.mmdet.spot_teacher_student import SpotTeacherStudent
 
 __all__ = [
     "PLePIRunner",
     "PseCo",
+    "SpotTeacherStudent",
     "augmentations",
     "datasets",
     "focal_head",
     "metric",
     "sampler",
+    "spot_detector",
     "views",
 ]

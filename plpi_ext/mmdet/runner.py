@@ -42,8 +42,17 @@ def use_precision(model: Any, dtype: torch.dtype) -> None:
         autocast_forward(model.finer_level, dtype)
 
 
+class QuietRunner(GuardedRunner):
+    """Keeps the frameworks' noise out of the log."""
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(is_worth_logging)
+        return logger
+
+
 @RUNNERS.register_module()
-class PLePIRunner(GuardedRunner):
+class PLePIRunner(QuietRunner):
     """Expands a config's `data`, `fold` and `plepi` blocks, and applies its `precision`."""
 
     @classmethod
@@ -67,11 +76,6 @@ class PLePIRunner(GuardedRunner):
     @staticmethod
     def _dtype(cfg: Config) -> torch.dtype:
         return compute_dtype(cfg.get("precision", "fp32"), torch.device(get_device()))
-
-    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
-        logger = super().build_logger(*args, **kwargs)
-        logger.addFilter(is_worth_logging)
-        return logger
 
     def build_model(self, model: Any) -> nn.Module:
         built: nn.Module = super().build_model(model)

@@ -6,8 +6,10 @@ from plpi_ext.demo.collages import data_options
 from plpi_ext.engine.config_files import SHIPPED, load_config
 from plpi_ext.mmdet.expansion import expand
 
+DETECTION = sorted(path.stem for path in SHIPPED.glob("*.py") if not path.stem.startswith("iss_"))
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.py")))
+
+@pytest.mark.parametrize("name", DETECTION)
 def test_every_config_builds(name, collages):
     cfg = expand(load_config(name, data_options(collages)))
     model = MODELS.build(cfg.model)

@@ -1,0 +1,20 @@
+"""A progress bar in place of mmengine's log, for the commands that run a config themselves."""
+
+from typing import Any
+
+from mmengine.hooks import Hook
+from tqdm import tqdm
+
+
+class ProgressHook(Hook):
+    def __init__(self, title: str) -> None:
+        self.title = title
+
+    def before_train(self, runner: Any) -> None:
+        self.bar = tqdm(desc=self.title, initial=runner.iter, total=runner.max_iters, unit="step")
+
+    def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
+        self.bar.update()
+
+    def after_train(self, runner: Any) -> None:
+        self.bar.close()
