@@ -1,14 +1,12 @@
 """Train supervised, PseCo and PseCo + PLePI for equal steps, and compare the kinds of evidence."""
 
-import json
 from pathlib import Path
 
 import torch
 
-from benchmarks.runs import Fold, fold_from_arguments
+from benchmarks.runs import Fold, fold_from_arguments, saved_result
 from plpi_ext.core.statistics import covered_class
 from plpi_ext.engine.config_files import load_config
-from plpi_ext.io.atomic import write_json
 from plpi_ext.mmdet.inspection import label_validation_images
 
 Table = dict[str, dict[str, float]]
@@ -34,39 +32,34 @@ def train_all(fold: Fold) -> Table:
 
 def class_accuracy(fold: Fold) -> Table:
     """On the mediocre boxes of the burn-in teacher that cover an object in a validation image."""
-    saved = fold.folder / "class_accuracy.json"
-    if not saved.exists():
-        paper = load_config("pseco_plepi_coco1p_paper").plepi
-        scene = {"plepi.evidence": paper.evidence, "plepi.labeller.top_n": paper.labeller.top_n}
-        scores: Table = {}
-        for name, changes in (("crop", {}), ("scene", scene)):
-            cfg = load_config("pseco_plepi_cpu", [*fold.options, "log_level=WARNING"])
-            cfg.merge_from_dict({"work_dir": str(fold.folder / "inspection"), **changes})
-            hits = []
-            for labelled in label_validation_images(
-                cfg, fold.checkpoint("regressing", fold.burn_in)
-            ):
-                assert labelled.truth is not None
-                pseudo = labelled.pseudo
-                true = covered_class(pseudo.boxes, labelled.truth)
-                right = torch.stack([pseudo.teacher_labels, pseudo.labels], dim=1) == true[:, None]
-                belief = pseudo.teacher_scores.amax(dim=1, keepdim=True)
-                hits.append(torch.cat([belief, right], dim=1)[~pseudo.confident & (true >= 0)])
-            table = torch.cat(hits)
-            for band, floor in (("all", 0), ("the paper's band", paper.labeller.mediocre)):
-                rows = table[table[:, 0] >= floor]
-                _, teacher, fused = rows.mean(dim=0).tolist()
-                row = scores.setdefault(band, {"boxes": len(rows), "teacher": teacher})
-                assert row["teacher"] == teacher, "both kinds must judge the same boxes"
-                row[name] = fused
-        write_json(saved, scores)
-    result: Table = json.loads(saved.read_bytes())
-    return result
+    paper = load_config("pseco_plepi_coco1p_paper").plepi
+    scene = {"plepi.evidence": paper.evidence, "plepi.labeller.top_n": paper.labeller.top_n}
+    scores: Table = {}
+    for name, changes in (("crop", {}), ("scene", scene)):
+        cfg = load_config("pseco_plepi_cpu", [*fold.options, "log_level=WARNING"])
+        cfg.merge_from_dict({"work_dir": str(fold.folder / "inspection"), **changes})
+        hits = []
+        for labelled in label_validation_images(cfg, fold.checkpoint("regressing", fold.burn_in)):
+            assert labelled.truth is not None
+            pseudo = labelled.pseudo
+            true = covered_class(pseudo.boxes, labelled.truth)
+            right = torch.stack([pseudo.teacher_labels, pseudo.labels], dim=1) == true[:, None]
+            belief = pseudo.teacher_scores.amax(dim=1, keepdim=True)
+            hits.append(torch.cat([belief, right], dim=1)[~pseudo.confident & (true >= 0)])
+        table = torch.cat(hits)
+        for band, floor in (("all", 0), ("the paper's band", paper.labeller.mediocre)):
+            rows = table[table[:, 0] >= floor]
+            _, teacher, fused = rows.mean(dim=0).tolist()
+            row = scores.setdefault(band, {"boxes": len(rows), "teacher": teacher})
+            assert row["teacher"] == teacher, "both kinds must judge the same boxes"
+            row[name] = fused
+    return scores
 
 
 def main() -> None:
     fold = fold_from_arguments(__doc__)
-    runs, accuracy = train_all(fold), class_accuracy(fold)
+    runs = train_all(fold)
+    accuracy = saved_result(fold.folder / "class_accuracy.json", lambda: class_accuracy(fold))
     print("\n| Method | Steps | mAP | AP50 | Minutes |\n|---|---|---|---|---|")
     for name, run in runs.items():
         scores = " | ".join(f"{100 * run[f'coco/bbox_{key}']:.1f}" for key in ("mAP", "mAP_50"))

@@ -6,17 +6,32 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.io.atomic import write_json
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("PLPI_DATA", ROOT.parent / "shared/data")).resolve()
+OUT = ROOT / "work_dirs/benchmarks"
 # The labelled share, and what follows "train" and "val" in the file names.
 DATA_SETS = {"wildlife": (3, ""), "coco-mini": (25, "2017")}
+
+
+def saved_result(path: Path, measure: Callable[[], Any]) -> Any:
+    """What `measure` returns, as JSON. It runs only if `path` does not hold that yet."""
+    if not path.exists():
+        write_json(path, measure())
+    return json.loads(path.read_bytes())
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,7 @@ def fold_from_arguments(description: str | None) -> Fold:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", choices=DATA_SETS)
     parser.add_argument("--fold", type=int, default=1)
-    parser.add_argument("--out", type=Path, default=ROOT / "work_dirs/benchmarks")
+    parser.add_argument("--out", type=Path, default=OUT)
     parser.add_argument("--burn-in", type=int, default=500)
     parser.add_argument("--steps", type=int, default=2000, help="for each run, burn-in included")
     given = parser.parse_args()

@@ -4,7 +4,6 @@ All rows have the same detector, trained weights, batch size, resizing and optim
 keeps its own thresholds, augmentations, sampler, hook and runner. Run `benchmarks.accuracy` first.
 """
 
-import json
 import time
 from typing import Any
 
@@ -13,9 +12,8 @@ from mmengine.hooks import Hook
 from mmengine.hub import get_config
 from mmengine.runner import Runner
 
-from benchmarks.runs import Fold, fold_from_arguments
+from benchmarks.runs import Fold, fold_from_arguments, saved_result
 from plpi_ext.engine.config_files import load_config
-from plpi_ext.io.atomic import write_json
 from plpi_ext.mmdet import PLePIRunner
 from plpi_ext.mmdet.expansion import expand
 
@@ -73,25 +71,26 @@ def _seconds_per_step(runner: Runner) -> float:
     return (stopwatch.ticks[-1] - stopwatch.ticks[-1 - TIMED]) / TIMED
 
 
+def measure(fold: Fold) -> dict[str, float]:
+    steps = WARM_UP + TIMED
+    stock = Runner.from_cfg(_soft_teacher(fold, steps))
+    seconds = {STOCK_ROW: _seconds_per_step(stock)}
+    images = len(stock.train_dataloader.dataset.datasets[1])
+    two_passes = 2 * images // stock.train_dataloader.sampler.num_per_source[1]
+    for row, config, precision, extra in (
+        ("PseCo, float32", "pseco_cpu", "fp32", 0),
+        ("PseCo", "pseco_cpu", "auto", 0),
+        ("PseCo + PLePI, first pass", "pseco_plepi_cpu", "auto", 0),
+        ("PseCo + PLePI, third pass", "pseco_plepi_cpu", "auto", two_passes),
+    ):
+        cfg = _ours(fold, config, precision, steps + extra)
+        seconds[row] = _seconds_per_step(PLePIRunner.from_cfg(cfg))
+    return seconds
+
+
 def main() -> None:
     fold = fold_from_arguments(__doc__)
-    saved = fold.folder / "step_time.json"
-    if not saved.exists():
-        steps = WARM_UP + TIMED
-        stock = Runner.from_cfg(_soft_teacher(fold, steps))
-        seconds = {STOCK_ROW: _seconds_per_step(stock)}
-        images = len(stock.train_dataloader.dataset.datasets[1])
-        two_passes = 2 * images // stock.train_dataloader.sampler.num_per_source[1]
-        for row, config, precision, extra in (
-            ("PseCo, float32", "pseco_cpu", "fp32", 0),
-            ("PseCo", "pseco_cpu", "auto", 0),
-            ("PseCo + PLePI, first pass", "pseco_plepi_cpu", "auto", 0),
-            ("PseCo + PLePI, third pass", "pseco_plepi_cpu", "auto", two_passes),
-        ):
-            cfg = _ours(fold, config, precision, steps + extra)
-            seconds[row] = _seconds_per_step(PLePIRunner.from_cfg(cfg))
-        write_json(saved, seconds)
-    seconds = json.loads(saved.read_bytes())
+    seconds = saved_result(fold.folder / "step_time.json", lambda: measure(fold))
     print("\n| Method | Seconds a step | Speed against SoftTeacher |\n|---|---|---|")
     for row, value in seconds.items():
         print(f"| {row} | {value:.3f} | {seconds[STOCK_ROW] / value:.2f}x |")

@@ -1,3 +1,3 @@
 # PLePI-ISS, with location and codebook evidence: what `plpi iss decode` trains.
 _base_ = "iss_location.py"
-model = dict(evidence=dict(type="CodebookEvidence"), labeller=dict(confident=1.0))
+model = dict(evidence=dict(type="CodebookEvidence"))

@@ -90,5 +90,5 @@ def _run(arguments: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     try:
         _run(build_parser().parse_args(argv))
-    except (InputError, DivergedError) as error:
+    except (InputError, DivergedError, PermissionError) as error:
         sys.exit(f"error: {error}")

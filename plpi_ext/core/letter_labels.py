@@ -19,7 +19,7 @@ class LetterPseudoLabeller:
         confident: The paper's τ_c. At 1, the evidence may change any letter.
     """
 
-    confident: float = 1.0
+    confident: float = 0.9
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.confident <= 1:

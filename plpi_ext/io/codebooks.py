@@ -155,7 +155,7 @@ def read_counts(path: str | Path, letters: Sequence[int]) -> Mapping[str, float]
     values = table.numbers(1 - column if bare else table.require(headings), whole=True)
     counts: dict[str, float] = defaultdict(float)
     for barcode, value in zip(table.text(column), values, strict=True):
-        if _BARCODE.fullmatch(barcode):  # a sequencer also reports reads with N
+        if not re.fullmatch("[ACGT]*N[ACGTN]*", barcode.upper()):  # a sequencer's unsure reads
             counts[as_read(barcode, letters, path)] += value
     return dict(counts)
 

@@ -13,6 +13,7 @@ from charset_normalizer import from_bytes
 from plpi_ext.errors import InputError
 
 SEPARATORS = ",\t;| "
+_COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # but not a name that a spreadsheet left
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -79,7 +80,7 @@ def read_table(path: str | Path, key: re.Pattern[str], what: str, headings: Sequ
     def split(part: str, separator: str) -> dict[int, list[str]]:
         reader = csv.reader(io.StringIO(part), delimiter=separator, skipinitialspace=True)
         rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        return {line: row for line, row in rows if any(row) and row[0][:1] != "#"}
+        return {line: row for line, row in rows if any(row) and not _COMMENT.match(row[0])}
 
     def has_key(row: list[str]) -> bool:
         return any(map(key.fullmatch, row))

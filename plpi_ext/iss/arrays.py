@@ -103,7 +103,7 @@ def decode(
     with TemporaryDirectory() as temporary:
         experiment = Experiment(sites, roles, book, positions)
         run = Run(experiment, out or temporary, Options(**options))
-        run.train({})
+        run.train()
         run.decode()
         metrics, results, tables = run.write_outputs(), list(run.results()), Tables(book)
     called = [tables.cells(site, rows) for site in results if (rows := cells_of(site)) is not None]

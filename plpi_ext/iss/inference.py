@@ -35,6 +35,8 @@ def load_model(path: Path, experiment: Experiment, precision: str = "auto") -> A
     run = checkpoint["meta"].get("run", {})
     if "list of letters" not in run:
         raise InputError(f"{path} is not a sequencing model")
+    if checkpoint["meta"]["iter"] < checkpoint["message_hub"]["runtime_info"]["max_iters"]:
+        raise InputError(f"the training of {path.parent} was stopped early; resume it first")
     if run["list of letters"] != list(experiment.letters):
         then, now = ([n + 1 for n in part] for part in (run["list of letters"], experiment.letters))
         raise InputError(

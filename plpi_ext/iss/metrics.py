@@ -13,7 +13,7 @@ from plpi_ext.io.codebooks import Codebook
 from plpi_ext.iss.site_results import SiteResult
 
 LEVELS = np.linspace(0, 1, 51)  # of the raw reads' quality
-FDRS = np.linspace(0.001, 0.2, 200)
+FDRS = np.linspace(0.0005, 0.1, 200)
 MOST_READS = 10
 
 

@@ -49,7 +49,9 @@ def _thresholds(summary: Summary, fdr: float) -> Section:
     figure, (kept, reads, rate) = _panels(1, 3)
     kept.plot(100 * FDRS, summary.reads_at_fdr)
     kept.axvline(100 * fdr, color="grey", linestyle=":")
-    kept.set(xlabel="Estimated FDR (%)", ylabel="Reads", ylim=(0, None))
+    kept.set(
+        xlabel="Estimated FDR (%)", ylabel="Reads", ylim=(0, 1.1 * summary.reads_at_fdr[-1] + 1)
+    )
     reads.plot(LEVELS[:-1], summary.above[:-1])
     reads.set(xlabel="Raw quality at least", ylabel="Raw reads", ylim=(0, None))
     share = summary.mapped_above / np.where(summary.above, summary.above, np.nan)

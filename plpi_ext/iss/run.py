@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -56,10 +56,17 @@ class Options:
 
 
 class Run:
-    """The folder `out`. Nothing is written to it until the input has passed every check."""
+    """The folder `out`. Nothing is written to it until the input has passed every check.
 
-    def __init__(self, experiment: Experiment, out: str | Path, options: Options) -> None:
+    `files` are the flags that `experiment` came from. They go into the saved config, so that
+    `plpi train` can run it too.
+    """
+
+    def __init__(
+        self, experiment: Experiment, out: str | Path, options: Options, **files: Any
+    ) -> None:
         self.experiment, self.out, self.options = experiment, Path(out), options
+        self._files = files
         self._caller = ReadCaller(experiment.codebook, options.fdr, options.seed)
         self._ngs = read_counts(options.ngs, experiment.letters) if options.ngs else None
         if self._ngs is not None and self._ngs.keys().isdisjoint(experiment.codebook.barcodes):
@@ -75,6 +82,7 @@ class Run:
         if self.options.model:
             weights = find_checkpoint(self.options.model).read_bytes()
             identity["model"] = hashlib.sha256(weights).hexdigest()
+        identity["images"] = self._files.get("images")
         identity |= dict(channels=self.experiment.channels.roles, letters=self.experiment.letters)
         identity |= dict(codebook=self.experiment.codebook.digest, plpi_format=FORMAT_VERSION)
         return dict(json.loads(json.dumps(identity)))
@@ -103,13 +111,16 @@ class Run:
                     f"cannot resume {self.out}: it was started with another setting of {key}. "
                     f"Choose another --out; --model {self.options.model or self.out} saves training"
                 )
+        if (self.out / "cells.csv").exists() and self.experiment.sites[0].read_cells() is None:
+            raise InputError(f"cannot resume {self.out} without the cell masks that it had")
 
-    def _config(self, files: Mapping[str, Any]) -> Config:
+    def _config(self) -> Config:
         options = self.options
         cfg = load_config(options.config, options.cfg_options)
         if cfg.get("runner_type") != "SequencingRunner":
             raise InputError(f"config {options.config} is not a sequencing config")
-        cfg.sequencing.update(files, calls=options.calls, trust_channels=options.trust_channels)
+        flags = dict(self._files, calls=options.calls, trust_channels=options.trust_channels)
+        cfg.sequencing.update({key: value for key, value in flags.items() if value})
         cfg.update(work_dir=str(self.out), resume=True, randomness=dict(seed=options.seed))
         if options.iters:
             hook = cfg.custom_hooks[0]
@@ -117,9 +128,8 @@ class Run:
             cfg.train_cfg.max_iters = options.iters
         return Config(cfg.to_dict())  # nameless, so that it is saved as config.py
 
-    def train(self, files: Mapping[str, Any]) -> None:
-        """`files` go into the saved config, so that `plpi train` can run it too."""
-        cfg = self._config(files)
+    def train(self) -> None:
+        cfg = self._config()
         if self.options.model or (self.out / f"iter_{cfg.train_cfg.max_iters}.pth").exists():
             return
         print("Reading and aligning the training sites", flush=True)
@@ -156,8 +166,6 @@ class Run:
 
     def write_outputs(self, title: str = TITLE) -> dict[str, Any]:
         summary = write_tables(self.out, self.results(), self.experiment.codebook, self._ngs)
-        if not summary.has_cells:  # of an earlier pass, which had masks
-            (self.out / "cells.csv").unlink(missing_ok=True)
         letters = self.experiment.letters
         write_report(self.out / "report.html", title, summary, letters, self.options.fdr)
         return summary.metrics()
@@ -178,13 +186,13 @@ def decode_files(
         images=images, channels=channels, codebook=codebook, letters=letters
     )
     experiment = open_experiment(cells=cells, **files)
-    run = Run(experiment, out, Options(**options))
+    run = Run(experiment, out, Options(**options), **files)
     print(
         f"Sites: {len(experiment.sites)}. Barcodes: {len(experiment.codebook.barcodes):,}. "
         f"The cycles show their letters {', '.join(str(n + 1) for n in experiment.letters)}.",
         flush=True,
     )
-    run.train(files)
+    run.train()
     run.decode()
     metrics = run.write_outputs(title)
     print(

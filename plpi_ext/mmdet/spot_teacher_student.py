@@ -16,11 +16,13 @@ from plpi_ext.core.spot_targets import SpotTargets, overlay
 from plpi_ext.engine.teacher_hook import LabelledImage
 from plpi_ext.errors import InputError
 from plpi_ext.evidence import Evidence, build_evidence, consult_on_letters
+from plpi_ext.mmdet.spot_detector import Spots
 from plpi_ext.settings import build_checked
 
 # Bounds on a tile's foreground spots, as shares of those that thresholds find in it. On faint
 # images a teacher left to itself ends up seeing no spot at all, or spots everywhere.
 FEWEST, MOST = 0.25, 1.25
+CLEAR = 0.6  # the geometric mean of a read's letter probabilities
 
 
 @MODELS.register_module()
@@ -107,13 +109,20 @@ class SpotTeacherStudent(BaseModel):
             readable = letters.any(dim=2).all(dim=1) & blinks_like(spots.intensities, spelt, gains)
         else:
             letters, readable = self.labeller.propose(teacher), foreground
-        is_spot = foreground & readable
-        letters &= is_spot[:, None, None]
+        letters &= (foreground & readable)[:, None, None]
+        is_spot = foreground & (readable | self._is_clear(spots))
         objectness = foreground[:, None].expand(letters.shape[:2])
         targets = SpotTargets(spots.points, objectness.float(), is_spot.float(), letters.float())
         self.last_labelled = [LabelledImage(planes, self._for_log(boxes, teacher, letters), None)]
         # A faint point that spells a barcode is left unjudged. Taught as a spot, it would breed.
         return targets[foreground | ~readable]
+
+    def _is_clear(self, spots: Spots) -> Tensor:
+        """Mask (N,) of clear reads. Taught as background, a barcode that the codebook lacks would
+        become unreadable, and so would the decoys that resemble it."""
+        log_probs, raw = spots.log_probs.max(dim=2)
+        blinks = blinks_like(spots.intensities, raw, self.teacher.roi_head.gains)
+        return (log_probs.mean(dim=1).exp() > CLEAR) & blinks & (raw != raw[:, :1]).any(dim=1)
 
     def _for_log(self, boxes: Tensor, teacher: Tensor, letters: Tensor) -> PseudoLabels:
         """Each letter as a box, which is what the hook counts."""

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import one_hot
 
+from plpi_ext.core.blinking import blinks_like
 from plpi_ext.core.letter_classifier import LetterClassifier
 from plpi_ext.core.spot_targets import SpotTargets, overlay
 from plpi_ext.core.spots import dense_targets, is_peak, sample_patches
@@ -73,3 +74,10 @@ def test_the_classifier_cannot_learn_one_barcode_by_heart():
     others = torch.randint(4, (200, 4))
     signal = (20 * one_hot(others, 4) + torch.randn(200, 4, 4))[..., None]
     assert (classifier(signal)[0].argmax(-1) == others).float().mean() > 0.99
+
+
+def test_a_spot_blinks_like_its_barcode_and_a_steady_glow_does_not():
+    letters, gains = torch.randint(4, (300, 9)), torch.rand(9, 4) + 0.5
+    glow = 100 * torch.rand(300, 1, 4) + torch.randn(300, 9, 4)
+    assert blinks_like(glow + 5 * one_hot(letters, 4) / gains, letters, gains).all()
+    assert blinks_like(glow, letters, gains).float().mean() < 0.05

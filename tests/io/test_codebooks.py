@@ -59,6 +59,7 @@ def test_any_file_gives_barcodes_or_one_clear_error(saved, content):
 def test_barcodes_that_the_cycles_cannot_tell_apart_share_an_entry(saved):
     path = saved("a,ACGTA\nb,ACTTA\nc,GGGGC\n")
     assert book(path, [0, 1, 3, 4]) == {"ACTA": "a|b", "GGGC": "c"}
+    assert book(saved("#N/A,ACGTA\n# old,GGGGC\n")) == {"ACGTA": "#N/A"}
     assert book(saved("acgta\nGGGGC\n")) == {"ACGTA": "ACGTA", "GGGGC": "GGGGC"}
 
 

@@ -16,8 +16,9 @@ from plpi_ext.iss import decode
 from plpi_ext.iss.arrays import ArraySite
 from plpi_ext.iss.experiment import open_experiment
 from plpi_ext.iss.inference import find_checkpoint, find_spots, load_model
+from plpi_ext.iss.simulator import Conditions, SimulatedSite
 from plpi_ext.iss.sites import prepare
-from plpi_ext.iss.truth import score_against_truth
+from plpi_ext.iss.truth import count_right_reads, score_against_truth
 
 
 def tables(run):
@@ -93,6 +94,7 @@ def test_a_site_whose_files_changed_is_decoded_again(screen, trained, tmp_path):
         ((), {}, "already holds a run; pass --resume"),
         (("--resume",), dict(fdr=0.1), "started with another setting of fdr"),
         (("--resume",), dict(channels="0=C,1=A,2=G,3=T"), "another setting of channels"),
+        (("--resume",), dict(cells=None), "without the cell masks that it had"),
         (("--resume",), dict(fdr=5), "fdr is a share between 0 and 1"),
     ],
 )
@@ -133,6 +135,27 @@ def test_input_that_cannot_be_decoded_is_refused(screen, trained):
     ):
         with pytest.raises(InputError, match=cause):
             decode(images, barcodes, **options)
+
+
+def test_a_run_that_stopped_in_training_is_no_model_until_it_is_resumed(screen, trained, tmp_path):
+    run = Path(shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("sites")))
+    checkpoint = torch.load(run / "iter_500.pth")
+    checkpoint["meta"]["iter"] = 490
+    torch.save(checkpoint, run / "iter_490.pth")
+    (run / "iter_500.pth").unlink()
+    with pytest.raises(InputError, match="was stopped early"):
+        decode(screen.pixels, screen.barcodes, model=run)
+    screen.run(run, "--resume", iters=500)
+    assert decode(screen.pixels, screen.barcodes, model=run).metrics["accepted_reads"] > 100
+
+
+def test_barcodes_that_training_never_saw_are_still_read(screen, tmp_path):
+    spots = screen.unseen.spots
+    known = sorted(set(screen.barcodes) - set(spots.barcode.value_counts().index[::3]))
+    decode(screen.pixels, known, iters=500, out=tmp_path)
+    reads = decode(screen.pixels, screen.barcodes, model=tmp_path).reads
+    withheld = spots[~spots.barcode.isin(known)]
+    assert count_right_reads(withheld, reads) > 0.75 * len(withheld) > 30
 
 
 def test_a_newer_format_is_refused(screen, trained, tmp_path):
@@ -204,3 +227,19 @@ def test_real_unaligned_files(real_data, tmp_path):
     assert 10 < max(shift["x"] for shift in site["shifts"]) < 20
     # About 300 spots can be counted. Thousands would be the cells' texture, read as a barcode.
     assert 200 < site["accepted_reads"] < 500
+
+
+def test_a_few_short_barcodes_are_not_read_into_autofluorescence():
+    barcodes = ["GGTG", "ACGT", "TTGT", "CATA", "GTGT"]
+    conditions = Conditions(512, brightness=200, background=300, specks_per_cell=3)
+    site = SimulatedSite(barcodes, conditions, seed=7)
+    result = decode(np.array(list(site.images())), barcodes, cells=site.mask, iters=700)
+    scores = score_against_truth({"1": site}, result.reads, result.cells)
+    assert scores["recall"] > 0.3 and scores["true_fdr"] < 0.05
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_trains_and_decodes(screen, trained):
+    experiment = open_experiment(*(screen.flags[key] for key in ("images", "channels", "codebook")))
+    assert load_model(find_checkpoint(trained), experiment).teacher_updates.is_cuda
+    assert score_against_truth(screen.sites, *tables(trained))["recall"] > 0.8
