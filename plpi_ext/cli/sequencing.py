@@ -46,6 +46,6 @@ def add_sequencing_commands(commands: Any) -> None:
     add("--config", help="a config file, or the name of a shipped one (iss_plepi)")
     add("--cfg-options", nargs="+", action="extend", metavar="KEY=VALUE", help="override settings")
 
-    demo = actions.add_parser("demo", help="simulate a screen and decode it, in about two minutes")
+    demo = actions.add_parser("demo", help="simulate a screen and decode it, in about a minute")
     demo.add_argument("--out", default="work_dirs/demo_iss", help="default: %(default)s")
     demo.add_argument("--iters", type=int, default=1000, help="steps (%(default)s)")
