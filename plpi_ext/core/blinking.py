@@ -19,10 +19,9 @@ def blinks_like(intensities: Tensor, letters: Tensor, gains: Tensor) -> Tensor:
         gains: (C, 4) the factors that would make all planes equally bright.
     """
     expected = one_hot(letters, len(BASES)) / gains
-    changes = [
+    seen, expected = (
         (part - part.mean(dim=1, keepdim=True)).flatten(1) for part in (intensities, expected)
-    ]
-    chance = (len(BASES) * (letters.shape[1] - 1)) ** -0.5
-    return (cosine_similarity(*changes) > SIGNIFICANCE * chance) | (letters == letters[:, :1]).all(
-        1
     )
+    chance = (len(BASES) * (letters.shape[1] - 1)) ** -0.5
+    one_letter = (letters == letters[:, :1]).all(dim=1)
+    return (cosine_similarity(seen, expected) > SIGNIFICANCE * chance) | one_letter

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.request import url2pathname
 
 from plpi_ext.errors import InputError
 from plpi_ext.io.tables import read_text
@@ -13,11 +14,20 @@ def _read(path: Path) -> Any:
     return json.loads(read_text(path))
 
 
+def _local(folder: Path, link: str) -> Path:
+    """starfish writes relative paths, or `file:` URLs when it exports one image stack."""
+    if link.startswith(("http:", "https:", "s3:")):
+        raise InputError(f"the experiment in {folder} refers to {link}; download its files first")
+    return folder / (
+        url2pathname(link.removeprefix("file://")) if link.startswith("file:") else link
+    )
+
+
 def _fields_of_view(path: Path, name: str = "") -> Iterator[tuple[str, Path, Any]]:
     content = _read(path)
     if "contents" in content:
         for child, file in content["contents"].items():
-            yield from _fields_of_view(path.parent / file, child)
+            yield from _fields_of_view(_local(path.parent, file), child)
     else:
         yield name, path.parent, content["tiles"]
 
@@ -41,7 +51,7 @@ def read_experiment(
                     index = tile["indices"]
                     channel = str(index["c"]) if image == "primary" else image
                     fields = dict(site=site, cycle=str(index["r"]), z=str(index.get("z", 0)))
-                    tiles.append((fields | dict(channel=channel), folder / tile["file"]))
+                    tiles.append((fields | dict(channel=channel), _local(folder, tile["file"])))
         return tiles, path.parent / experiment["codebook"]
     except InputError:
         raise

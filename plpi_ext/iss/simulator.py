@@ -123,8 +123,7 @@ class SimulatedSite:
         motion = cv2.getRotationMatrix2D(
             (settings.size / 2,) * 2, np.degrees(turn * step), 1 + zoom * step
         )
-        motion[:, 2] += settings.drift * np.array(shift)
-        return np.asarray(motion, np.float64)
+        return np.asarray(motion + settings.drift * np.outer(shift, [0, 0, 1]), np.float64)
 
     def images(self) -> Iterator[NDArray[np.uint16]]:
         """Each cycle's channels A, C, G and T, as (4, H, W)."""
@@ -141,7 +140,7 @@ class SimulatedSite:
             glow = cv2.warpAffine(self._glow, motion, (size, size), borderMode=cv2.BORDER_REFLECT)
             planes = np.empty((4, size, size), np.uint16)
             for channel, tint in enumerate((1.0, 0.8, 0.7, 0.6)):
-                light: NDArray[np.float32] = np.asarray(glow * tint, np.float32)
+                light = np.asarray(glow * tint, np.float32)
                 photons = profile * self._signal[:, cycle, channel, None]
                 np.add.at(light, tuple(pixels[seen].T), photons[seen].astype(np.float32))
                 noise = np.sqrt(light + READ_NOISE**2) * random.standard_normal(light.shape, "f4")

@@ -90,7 +90,9 @@ def test_a_spacetx_experiment_with_its_codebook_and_anchor(tmp_path):
 
     def tile(site, cycle, channel, index):
         tifffile.imwrite(name := f"{site}{cycle}{channel}.tiff", PIXELS[site, cycle, channel])
-        return dict(file=name, indices=dict(r=cycle, c=index, z=0))
+        return dict(
+            file=(tmp_path / name).as_uri() if site else name, indices=dict(r=cycle, c=index, z=0)
+        )
 
     save("experiment", images=dict(primary="p.json", dots="d.json"), codebook="codebook.json")
     word = [dict(r=cycle, c=cycle, v=1.0) for cycle in range(3)]
