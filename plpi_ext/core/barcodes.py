@@ -37,6 +37,11 @@ def to_numbers(letters: Tensor) -> Tensor:
     return (letters * 4 ** torch.arange(letters.shape[-1], device=letters.device)).sum(-1)
 
 
+def is_one_letter(letters: Tensor) -> Tensor:
+    """Mask (N,) of the barcodes (N, C) that repeat one letter, as debris does."""
+    return (letters == letters[:, :1]).all(dim=1)
+
+
 class CodeSearch:
     """Scores reads against every barcode (M, C), with memory that does not grow with the reads.
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, one_hot
 
-from plpi_ext.core.barcodes import BASES
+from plpi_ext.core.barcodes import BASES, is_one_letter
 
 SIGNIFICANCE = 2  # standard deviations of a chance correlation
 
@@ -23,5 +23,4 @@ def blinks_like(intensities: Tensor, letters: Tensor, gains: Tensor) -> Tensor:
         (part - part.mean(dim=1, keepdim=True)).flatten(1) for part in (intensities, expected)
     )
     chance = (len(BASES) * (letters.shape[1] - 1)) ** -0.5
-    one_letter = (letters == letters[:, :1]).all(dim=1)
-    return (cosine_similarity(seen, expected) > SIGNIFICANCE * chance) | one_letter
+    return (cosine_similarity(seen, expected) > SIGNIFICANCE * chance) | is_one_letter(letters)

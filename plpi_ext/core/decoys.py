@@ -13,7 +13,7 @@ import torch
 from scipy.optimize import isotonic_regression
 from torch import Tensor
 
-from plpi_ext.core.barcodes import CodeSearch, to_numbers
+from plpi_ext.core.barcodes import CodeSearch, is_one_letter, to_numbers
 
 DECOYS = 8192  # errors pile up beside abundant barcodes, so a few decoys say little
 UNLISTED = 0.2  # the prior odds that a real spot spells something outside the codebook
@@ -25,7 +25,7 @@ def draw_decoys(codes: Tensor, count: int, seed: int) -> Tensor:
     size = min(4**cycles, count + len(codes) + 4)
     numbers = torch.from_numpy(np.random.default_rng(seed).choice(4**cycles, size, replace=False))
     letters = numbers[:, None] // 4 ** torch.arange(cycles) % 4
-    unused = ~torch.isin(numbers, to_numbers(codes.cpu())) & (letters != letters[:, :1]).any(1)
+    unused = ~torch.isin(numbers, to_numbers(codes.cpu())) & ~is_one_letter(letters)
     return letters[unused][:count].to(codes.device)
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from plpi_ext.errors import InputError
+from plpi_ext.io.formats import refuse_newer
 
 FORMAT_VERSION = 1
 Checkpoint = dict[str, Any]
@@ -49,11 +50,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         raise InputError(f"{path} is not a checkpoint: it holds a {type(content).__name__}")
     checkpoint: Checkpoint = content if "state_dict" in content else {"state_dict": content}
     version = checkpoint.setdefault("meta", {}).get("plpi_format", FORMAT_VERSION)
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"checkpoint {path} has format {version}, but this plpi_ext reads up to "
-            f"{FORMAT_VERSION}; upgrade plpi_ext"
-        )
+    refuse_newer(version, FORMAT_VERSION, f"checkpoint {path}")
     return checkpoint
 
 

@@ -5,7 +5,7 @@ from itertools import permutations
 import torch
 from torch import Tensor
 
-from plpi_ext.core.barcodes import BASES, to_letters, to_numbers
+from plpi_ext.core.barcodes import BASES, is_one_letter, to_letters, to_numbers
 from plpi_ext.errors import InputError
 from plpi_ext.iss.experiment import Experiment
 
@@ -19,7 +19,7 @@ def check_channel_order(intensities: Tensor, experiment: Experiment) -> bool:
     No order is ever chosen for the user, since a codebook can fit several.
     """
     letters = intensities.argmax(dim=-1)
-    varied = (letters != letters[:, :1]).any(dim=1)  # debris spells one letter
+    varied = ~is_one_letter(letters)
     top = intensities[varied].topk(2).values
     clarity = (1 - top[..., 1] / top[..., 0].clamp_min(1e-6)).clamp_max(1).mean(dim=1)
     clearest = letters[varied][clarity.argsort(descending=True)[: max(300, len(clarity) // 3)]]

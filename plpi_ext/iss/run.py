@@ -18,13 +18,14 @@ from plpi_ext.engine.progress import ProgressHook
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import write_json
 from plpi_ext.io.codebooks import read_counts
+from plpi_ext.io.formats import refuse_newer
 from plpi_ext.iss.channel_order import check_channel_order
 from plpi_ext.iss.experiment import Experiment, open_experiment
 from plpi_ext.iss.inference import find_checkpoint, load_model
 from plpi_ext.iss.outputs import write_tables
 from plpi_ext.iss.reads import ReadCaller
 from plpi_ext.iss.report import write_report
-from plpi_ext.iss.site_results import FORMAT_VERSION, SiteResult, check_format, decode_site
+from plpi_ext.iss.site_results import FORMAT_VERSION, SiteResult, decode_site
 from plpi_ext.iss.sites import Site, prepare
 from plpi_ext.iss.training import SequencingRunner, nearest_folder
 from plpi_ext.iss.windows import cut_windows, equalised
@@ -104,7 +105,7 @@ class Run:
             earlier = json.loads(self._record.read_bytes())
         except ValueError as error:
             raise InputError(f"{self._record} is damaged: {error}") from error
-        check_format(earlier, self._record)
+        refuse_newer(earlier["plpi_format"], FORMAT_VERSION, self._record)
         for key, value in self._identity.items():
             if earlier.get(key) != value:
                 raise InputError(

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path
+from plpi_ext.io.formats import refuse_newer
 from plpi_ext.iss.cells import cells_under
 from plpi_ext.iss.inference import find_spots
 from plpi_ext.iss.reads import ReadCaller
@@ -53,7 +54,7 @@ class SiteResult:
         try:
             with np.load(path) as saved:
                 about = json.loads(str(saved["about"]))
-                check_format(about, path)
+                refuse_newer(about["plpi_format"], FORMAT_VERSION, path)
                 reads = pd.DataFrame(saved["reads"])
                 reads["raw_barcode"] = saved["reads"]["raw_barcode"].astype(str)
                 return cls(reads, about=about, **{name: saved[name] for name in _ARRAYS})
@@ -61,14 +62,6 @@ class SiteResult:
             raise
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged; delete it to decode that site again") from error
-
-
-def check_format(content: dict[str, Any], path: Path) -> None:
-    if content["plpi_format"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {content['plpi_format']}, but this plpi_ext reads up to "
-            f"{FORMAT_VERSION}; upgrade plpi_ext"
-        )
 
 
 def _busiest_part(site: PreparedSite, reads: pd.DataFrame) -> tuple[NDArray[np.uint8], list[int]]:

@@ -8,6 +8,7 @@ from mmdet.registry import MODELS, TASK_UTILS
 from mmengine.model import BaseModel
 from torch import Tensor
 
+from plpi_ext.core.barcodes import is_one_letter
 from plpi_ext.core.blinking import blinks_like
 from plpi_ext.core.consensus import MedianConsensusPseudoLabeller
 from plpi_ext.core.letter_labels import LetterPseudoLabeller
@@ -15,7 +16,8 @@ from plpi_ext.core.pseudo_labels import PseudoLabels
 from plpi_ext.core.spot_targets import SpotTargets, overlay
 from plpi_ext.engine.teacher_hook import LabelledImage
 from plpi_ext.errors import InputError
-from plpi_ext.evidence import Evidence, build_evidence, consult_on_letters
+from plpi_ext.evidence import build_evidence, consult_on_letters
+from plpi_ext.mmdet.hook_driven import HookDriven
 from plpi_ext.mmdet.spot_detector import Spots
 from plpi_ext.settings import build_checked
 
@@ -26,7 +28,7 @@ CLEAR = 0.6  # the geometric mean of a read's letter probabilities
 
 
 @MODELS.register_module()
-class SpotTeacherStudent(BaseModel):
+class SpotTeacherStudent(HookDriven, BaseModel):
     """Learns from the first labels, and then from its teacher. `PLePITeacherHook` drives it.
 
     Args:
@@ -37,8 +39,6 @@ class SpotTeacherStudent(BaseModel):
         labeller: Settings of `LetterPseudoLabeller`.
         overlay: The share of steps in which the student sees `overlay`'s harder tile.
     """
-
-    teacher_updates: Tensor
 
     def __init__(
         self,
@@ -57,23 +57,10 @@ class SpotTeacherStudent(BaseModel):
         self.consensus = TASK_UTILS.build(location) if location else MedianConsensusPseudoLabeller()
         self.labeller = build_checked(LetterPseudoLabeller, labeller or {})
         self._evidence_config = evidence
-        self.evidence: Evidence | None = None
-        self.register_buffer("teacher_updates", torch.zeros((), dtype=torch.long))
-        self.unlabelled_ramp = 1.0
-        self.last_labelled: Sequence[LabelledImage] = ()
-
-    def train(self, mode: bool = True) -> "SpotTeacherStudent":
-        super().train(mode)
-        self.teacher.eval()
-        return self
 
     def use_codebook(self, barcodes: Sequence[str]) -> None:
         if self._evidence_config:
             self.evidence = build_evidence(dict(self._evidence_config, barcodes=barcodes))
-
-    def prepare_evidence(self, class_names: Sequence[str]) -> None:
-        if self.evidence:
-            self.evidence.prepare(class_names, self.teacher_updates.device)
 
     def forward(
         self, planes: Tensor, expected: Tensor, mode: str = "loss", **first: Tensor
@@ -122,7 +109,7 @@ class SpotTeacherStudent(BaseModel):
         become unreadable, and so would the decoys that resemble it."""
         log_probs, raw = spots.log_probs.max(dim=2)
         blinks = blinks_like(spots.intensities, raw, self.teacher.roi_head.gains)
-        return (log_probs.mean(dim=1).exp() > CLEAR) & blinks & (raw != raw[:, :1]).any(dim=1)
+        return (log_probs.mean(dim=1).exp() > CLEAR) & blinks & ~is_one_letter(raw)
 
     def _for_log(self, boxes: Tensor, teacher: Tensor, letters: Tensor) -> PseudoLabels:
         """Each letter as a box, which is what the hook counts."""

@@ -13,6 +13,7 @@ from plpi_ext.core.boxes import project
 from plpi_ext.core.pseudo_labels import BoxPseudoLabeller
 from plpi_ext.engine.teacher_hook import LabelledImage
 from plpi_ext.evidence import build_evidence, consult
+from plpi_ext.mmdet.hook_driven import HookDriven
 from plpi_ext.mmdet.teacher_output import TeacherOutput
 from plpi_ext.settings import build_checked
 
@@ -22,7 +23,7 @@ def view_transform(sample: DetDataSample) -> Tensor:
     return torch.as_tensor(sample.get("homography_matrix", torch.eye(3)), dtype=torch.float64)
 
 
-class EvidenceTeacherStudent(SemiBaseDetector):
+class EvidenceTeacherStudent(HookDriven, SemiBaseDetector):
     """What `PLePITeacherHook` drives. A subclass adds the loss.
 
     Args:
@@ -43,18 +44,6 @@ class EvidenceTeacherStudent(SemiBaseDetector):
         super().__init__(detector, ConfigDict(), ConfigDict(predict_on="teacher"), views)
         self.labeller = build_checked(BoxPseudoLabeller, labeller or {})
         self.evidence = build_evidence(evidence) if evidence else None
-        self.register_buffer("teacher_updates", torch.zeros((), dtype=torch.long))
-        self.unlabelled_ramp = 1.0
-        self.last_labelled: Sequence[LabelledImage] = ()
-
-    def train(self, mode: bool = True) -> "EvidenceTeacherStudent":
-        super().train(mode)
-        self.teacher.eval()
-        return self
-
-    def prepare_evidence(self, class_names: Sequence[str]) -> None:
-        if self.evidence:
-            self.evidence.prepare(class_names, self.teacher_updates.device)
 
     def label(self, outputs: Sequence[TeacherOutput], weak: SampleList) -> list[LabelledImage]:
         """Make pseudo-labels, in the pixels of the original images."""
