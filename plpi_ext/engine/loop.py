@@ -1,10 +1,12 @@
 """A training loop that resumes at once."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from mmengine.registry import LOOPS
 from mmengine.runner import IterBasedTrainLoop
+from torch.utils.data import Sampler
 
 
 @LOOPS.register_module()
@@ -41,3 +43,16 @@ class _StartedBatches:
             self._to_pass_over -= 1
             return None
         return next(self._batches)
+
+
+class DrawSampler(Sampler[int]):
+    """Numbers made-up batches, so that ranks see different ones and a resumed run sees the next."""
+
+    def __init__(self, rank: int, ranks: int) -> None:
+        self.rank, self.ranks, self.start_step = rank, ranks, 0
+
+    def __iter__(self) -> Iterator[int]:
+        return count(self.start_step * self.ranks + self.rank, self.ranks)
+
+    def __len__(self) -> int:
+        return 2**31

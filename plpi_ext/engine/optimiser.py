@@ -3,12 +3,14 @@
 from typing import Any
 
 import torch
+from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPERS
 from torch import Tensor
 
-from plpi_ext.errors import DivergedError
+from plpi_ext.core.precision import compute_dtype
+from plpi_ext.errors import DivergedError, InputError
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -60,3 +62,22 @@ class GuardedOptimWrapper(OptimWrapper):
         if self.scaler and scaler_state:
             self.scaler.load_state_dict(scaler_state)
         super().load_state_dict(state_dict)
+
+
+def layer_dtype(cfg: Config) -> torch.dtype:
+    return compute_dtype(cfg.get("precision", "fp32"), torch.device(get_device()))
+
+
+def guard_optimiser(cfg: Config) -> Config:
+    """Put `GuardedOptimWrapper` in the place of mmengine's own wrappers."""
+    if wrapper := cfg.get("optim_wrapper"):
+        kind = wrapper.get("type", "OptimWrapper")
+        if kind == "AmpOptimWrapper":  # what --amp sets in the frameworks' own scripts
+            wrapper.pop("loss_scale", None)
+            wrapper.pop("dtype", None)
+            cfg.precision = "auto"
+        elif kind not in ("OptimWrapper", "GuardedOptimWrapper"):
+            raise InputError(f"plpi_ext cannot use optim_wrapper.type={kind!r}; leave it out")
+        wrapper.type = "GuardedOptimWrapper"
+        wrapper.loss_scaling = layer_dtype(cfg) == torch.float16
+    return cfg

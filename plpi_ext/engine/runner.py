@@ -1,5 +1,7 @@
 """mmengine's runner, made safe to interrupt and able to share out training on CPUs."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,16 @@ from torch import nn
 
 from plpi_ext.engine import checkpoints
 from plpi_ext.engine.checkpoints import Checkpoint
+from plpi_ext.engine.quiet import is_worth_logging
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path, write_json
+
+
+def _leave_process_group() -> None:
+    """End the group's threads: one that frees a tensor while Python shuts down aborts it."""
+    if is_distributed():
+        torch.distributed.destroy_process_group()
+        gc.collect()  # the wrapped model holds the group too
 
 
 class GuardedRunner(Runner):
@@ -31,6 +41,19 @@ class GuardedRunner(Runner):
         if self.launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
             torch.distributed.init_process_group("gloo")  # mmengine's launcher calls CUDA
         super().setup_env(env_cfg)
+        if self.distributed:
+            atexit.register(_leave_process_group)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(is_worth_logging)
+        return logger
+
+    def _init_model_weights(self) -> None:
+        try:
+            super()._init_model_weights()
+        except FileNotFoundError as error:
+            raise InputError(f"the backbone weights {error}") from error
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> Any:
         if self.distributed and get_device() == "cpu" and model_wrapper_cfg is None:

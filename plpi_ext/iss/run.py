@@ -16,7 +16,7 @@ from tqdm import tqdm
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.engine.progress import ProgressHook
 from plpi_ext.errors import InputError
-from plpi_ext.io.atomic import write_json
+from plpi_ext.io.atomic import nearest_folder, write_json
 from plpi_ext.io.codebooks import read_counts
 from plpi_ext.io.formats import refuse_newer
 from plpi_ext.iss.channel_order import check_channel_order
@@ -27,7 +27,7 @@ from plpi_ext.iss.reads import ReadCaller
 from plpi_ext.iss.report import write_report
 from plpi_ext.iss.site_results import FORMAT_VERSION, SiteResult, decode_site
 from plpi_ext.iss.sites import Site, prepare
-from plpi_ext.iss.training import SequencingRunner, nearest_folder
+from plpi_ext.iss.training import SequencingRunner
 from plpi_ext.iss.windows import cut_windows, equalised
 
 TITLE = "In situ sequencing"

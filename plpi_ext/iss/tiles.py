@@ -1,14 +1,13 @@
 """The training set: windows of a few sites, their first labels, and tiles cut from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import Dataset
 
 from plpi_ext.core.barcodes import BASES
 from plpi_ext.core.spot_targets import SpotTargets
@@ -110,16 +109,3 @@ class TrainingTiles(Dataset[dict[str, Tensor]]):
             is_spot=letters.sum(dim=-1).mean(dim=1),
             letters=letters,
         )
-
-
-class DrawSampler(Sampler[int]):
-    """Numbers the tiles, so that ranks see different ones and a resumed run sees the next."""
-
-    def __init__(self, rank: int, ranks: int) -> None:
-        self.rank, self.ranks, self.start_step = rank, ranks, 0
-
-    def __iter__(self) -> Iterator[int]:
-        return count(self.start_step * self.ranks + self.rank, self.ranks)
-
-    def __len__(self) -> int:
-        return 2**31

@@ -2,18 +2,20 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.registry import RUNNERS
 from torch.utils.data import DataLoader
 
+import plpi_ext.mmdet  # noqa: F401  (registers the model)
+from plpi_ext.engine import GuardedRunner
+from plpi_ext.engine.loop import DrawSampler
 from plpi_ext.errors import InputError
+from plpi_ext.io.atomic import nearest_folder
 from plpi_ext.iss.channel_order import check_channel_order
 from plpi_ext.iss.experiment import Experiment, open_experiment
-from plpi_ext.iss.tiles import DrawSampler, TrainingTiles
-from plpi_ext.mmdet.runner import QuietRunner
+from plpi_ext.iss.tiles import TrainingTiles
 from plpi_ext.settings import build_checked
 
 
@@ -32,14 +34,8 @@ def sequencing_block(
     return dict(files=files, calls=calls, trust_channels=trust_channels)
 
 
-def nearest_folder(path: str | Path) -> Path:
-    """Where scratch files can go before `path` is made."""
-    path = Path(path).absolute()
-    return next(folder for folder in (path, *path.parents) if folder.is_dir())
-
-
 @RUNNERS.register_module()
-class SequencingRunner(QuietRunner):
+class SequencingRunner(GuardedRunner):
     """Trains on the sites of a config's `sequencing` block, one tile a step."""
 
     experiment: Experiment

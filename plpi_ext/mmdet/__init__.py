@@ -1,10 +1,8 @@
 """The MMDetection adapter. Importing it registers every component."""
 
-from plpi_ext.mmdet.ops import install_if_missing
-from plpi_ext.mmdet.quiet import import_mmdet
+from plpi_ext.engine.quiet import import_quietly
 
-install_if_missing()  # before anything imports mmcv.ops
-import_mmdet()
+import_quietly("mmdet")
 
 from plpi_ext.mmdet import (
     augmentations,

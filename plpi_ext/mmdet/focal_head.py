@@ -8,7 +8,7 @@ from mmengine.model import bias_init_with_prob
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from plpi_ext.mmdet.ops import focal_losses
+from plpi_ext.engine.mmcv_ops import focal_losses
 
 
 @MODELS.register_module()

@@ -4,17 +4,15 @@ from typing import Any
 
 import torch
 from mmdet.models.roi_heads import BaseRoIExtractor
-from mmdet.registry import RUNNERS
 from mmengine.config import Config
-from mmengine.device import get_device
+from mmengine.registry import RUNNERS
 from torch import nn
 
-from plpi_ext.core.precision import autocast_forward, compute_dtype
+from plpi_ext.core.precision import autocast_forward
 from plpi_ext.engine import GuardedRunner
-from plpi_ext.errors import InputError
+from plpi_ext.engine.optimiser import guard_optimiser, layer_dtype
 from plpi_ext.io.coco import forget_parsed_files
 from plpi_ext.mmdet.expansion import expand
-from plpi_ext.mmdet.quiet import is_worth_logging
 
 
 def _row_major(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -42,51 +40,19 @@ def use_precision(model: Any, dtype: torch.dtype) -> None:
         autocast_forward(model.finer_level, dtype)
 
 
-class QuietRunner(GuardedRunner):
-    """Keeps the frameworks' noise out of the log."""
-
-    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
-        logger = super().build_logger(*args, **kwargs)
-        logger.addFilter(is_worth_logging)
-        return logger
-
-
 @RUNNERS.register_module()
-class PLePIRunner(QuietRunner):
+class PLePIRunner(GuardedRunner):
     """Expands a config's `data`, `fold` and `plepi` blocks, and applies its `precision`."""
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "PLePIRunner":
-        cfg = expand(cfg)
-        if wrapper := cfg.get("optim_wrapper"):
-            kind = wrapper.get("type", "OptimWrapper")
-            if kind == "AmpOptimWrapper":  # what --amp sets in mmdet's own script
-                wrapper.pop("loss_scale", None)
-                wrapper.pop("dtype", None)
-                cfg.precision = "auto"
-            elif kind not in ("OptimWrapper", "GuardedOptimWrapper"):
-                raise InputError(
-                    f"PLePIRunner cannot use optim_wrapper.type={kind!r}; leave it out"
-                )
-            wrapper.type = "GuardedOptimWrapper"
-            wrapper.loss_scaling = cls._dtype(cfg) == torch.float16
-        runner: PLePIRunner = super().from_cfg(cfg)
+        runner: PLePIRunner = super().from_cfg(guard_optimiser(expand(cfg)))
         return runner
-
-    @staticmethod
-    def _dtype(cfg: Config) -> torch.dtype:
-        return compute_dtype(cfg.get("precision", "fp32"), torch.device(get_device()))
 
     def build_model(self, model: Any) -> nn.Module:
         built: nn.Module = super().build_model(model)
-        use_precision(built, self._dtype(self.cfg))
+        use_precision(built, layer_dtype(self.cfg))
         return built
-
-    def _init_model_weights(self) -> None:
-        try:
-            super()._init_model_weights()
-        except FileNotFoundError as error:
-            raise InputError(f"the backbone weights {error}") from error
 
     def _training_sets(self) -> list[Any]:
         dataset = self.train_dataloader.dataset

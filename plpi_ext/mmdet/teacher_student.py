@@ -11,9 +11,9 @@ from torch import Tensor
 
 from plpi_ext.core.boxes import project
 from plpi_ext.core.pseudo_labels import BoxPseudoLabeller
+from plpi_ext.engine.hook_driven import HookDriven
 from plpi_ext.engine.teacher_hook import LabelledImage
 from plpi_ext.evidence import build_evidence, consult
-from plpi_ext.mmdet.hook_driven import HookDriven
 from plpi_ext.mmdet.teacher_output import TeacherOutput
 from plpi_ext.settings import build_checked
 

@@ -8,7 +8,8 @@ import torch
 from helpers import boxes
 from mmcv import ops
 
-from plpi_ext.mmdet import ops as stand_in
+import plpi_ext.mmdet  # noqa: F401
+from plpi_ext.engine import mmcv_ops as stand_in
 
 COMPILED = hasattr(mmcv._ext, "__file__")
 

@@ -1,18 +1,21 @@
 """Framework messages that say nothing to our users."""
 
 import contextlib
+import importlib
 import io
 import logging
 import warnings
 
+from plpi_ext.engine.mmcv_ops import install_if_missing
 
-def import_mmdet() -> None:
-    """Import mmdet without its notices about optional packages."""
+
+def import_quietly(framework: str) -> None:
+    """Import mmdet or mmseg without its notices about optional packages."""
+    install_if_missing()  # before anything imports mmcv.ops
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "faster_coco_eval is not installed")
-        import mmdet.datasets
-        import mmdet.evaluation
-        import mmdet.models  # noqa: F401
+        for part in ("datasets", "evaluation", "models"):
+            importlib.import_module(f"{framework}.{part}")
 
 
 _NOISE = (
