@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,16 +15,26 @@ from plpi_ext.errors import InputError
 SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 
-def read_bgr(path: str | Path) -> NDArray[np.uint8]:
-    """Return (H, W, 3) bytes, turned as EXIF says: the picture that mmdet's own loader gives."""
+def _decode(path: str | Path, flags: int) -> NDArray[Any]:
     try:
         encoded = np.fromfile(path, np.uint8)
     except OSError as error:
         raise InputError(f"cannot read image {path}: {error.strerror}") from error
-    image = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
+    image = cv2.imdecode(encoded, flags) if encoded.size else None
     if image is None:
         raise InputError(f"cannot read image {path}: it is damaged, or not an image")
-    return np.asarray(image, np.uint8)
+    return image
+
+
+def read_bgr(path: str | Path) -> NDArray[np.uint8]:
+    """Return (H, W, 3) bytes, turned as EXIF says: the picture that mmdet's own loader gives."""
+    return _decode(path, cv2.IMREAD_COLOR)
+
+
+def read_full_depth(path: str | Path) -> NDArray[Any]:
+    """Return grey (1, H, W) or RGB (3, H, W) in the file's own type, turned as EXIF says."""
+    image = _decode(path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    return np.atleast_3d(image).transpose(2, 0, 1)[::-1]
 
 
 def require_folder(folder: str | Path) -> None:

@@ -16,7 +16,7 @@ from plpi_ext.errors import InputError
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
@@ -46,7 +46,7 @@ class ImageFile:
 
     @classmethod
     def open(cls, path: Path) -> "ImageFile":
-        with _reading(path):
+        with reading(path):
             if path.suffix.lower() == ".nd2":
                 import nd2  # takes a second
 
@@ -98,7 +98,7 @@ class ImageFile:
 
     def read(self, position: int = 0) -> NDArray[Any]:
         """The pixels, shaped as `axes` says."""
-        with _reading(self.path):
+        with reading(self.path):
             if self.path.suffix.lower() == ".nd2":
                 import nd2
 

@@ -14,6 +14,7 @@ from plpi_ext.errors import InputError
 
 SEPARATORS = ",\t;| "
 _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # but not a name that a spreadsheet left
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -56,14 +57,15 @@ class Table:
     def text(self, column: int) -> list[str]:
         return [row[column] if column < len(row) else "" for row in self.rows]
 
-    def numbers(self, column: int, whole: bool = False) -> list[float]:
-        """Numbers from 0. Only `whole` ones group their digits, and only others have decimals."""
+    def numbers(self, column: int, whole: bool = False, signed: bool = False) -> list[float]:
+        """Numbers, from 0 unless `signed`. `whole` ones group digits; others have decimals."""
         values = []
         for line, cell in zip(self.lines, self.text(column), strict=True):
             grouped = whole and re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cell)
             digits = re.sub(r"\D", "", cell) if grouped else cell.replace(",", ".")
-            if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", digits):
-                raise InputError(f"{self.path}, line {line}: {cell!r} is not a number from 0")
+            if not NUMBER.fullmatch(digits) or (digits[0] == "-" and not signed):
+                wanted = "a number" if signed else "a number from 0"
+                raise InputError(f"{self.path}, line {line}: {cell!r} is not {wanted}")
             values.append(float(digits))
         return values
 
