@@ -1,6 +1,6 @@
 PYTHON = .venv/bin/python
 
-.PHONY: env demo demo-iss test check
+.PHONY: env demo demo-iss demo-seg test check
 
 env: .venv/.ready
 
@@ -13,6 +13,9 @@ demo: env
 
 demo-iss: env
 	.venv/bin/plpi iss demo
+
+demo-seg: env
+	.venv/bin/plpi segment demo
 
 test: env
 	$(PYTHON) -m pytest

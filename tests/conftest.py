@@ -59,3 +59,13 @@ def tiny_semi(tiny):
         "plepi.labeller.mediocre=0.001",
         "plepi.labeller.max_mediocre=2",
     ]
+
+
+@pytest.fixture(scope="session")
+def vessels(tmp_path_factory):
+    from plpi_ext.demo.vessels import write_vessels
+
+    root = tmp_path_factory.mktemp("vessels")
+    for seed, (part, count) in enumerate(dict(labelled=2, unlabelled=3, val=2).items()):
+        write_vessels(root, part, count, seed, size=75)
+    return root

@@ -16,7 +16,7 @@ if [ ! -x .venv/bin/python ]; then
 fi
 
 pip=(.venv/bin/python -m pip --quiet)
-"${pip[@]}" install --editable '.[mmdet,iss,demo,dev]'
+"${pip[@]}" install --editable '.[mmdet,mmseg,iss,demo,dev]'
 
 # mmcv asks for the OpenCV that needs libGL, which servers lack. Both builds share one folder.
 if ! .venv/bin/python -c 'import cv2' 2>/dev/null; then

@@ -1,14 +1,31 @@
-"""`plpi train`, `plpi test`, `plpi demo` and `plpi iss`."""
+"""`plpi train`, `plpi test`, `plpi demo`, `plpi iss` and `plpi segment`."""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
 from plpi_ext import __version__
+from plpi_ext.cli.segmentation import add_segmentation_commands
 from plpi_ext.cli.sequencing import add_sequencing_commands
 from plpi_ext.errors import DivergedError, InputError
+
+EXTRAS = {
+    "mmdet": ["mmdet"],
+    "iss": ["charset_normalizer", "natsort", "nd2", "pandas", "tifffile"],
+    "mmseg": ["mmseg"],
+    "seg": ["charset_normalizer", "jinja2", "nibabel", "pandas", "skimage", "tifffile"],
+}
+# The extras that a command needs, and the module and function that get its flags.
+COMMANDS = {
+    "demo": ("mmdet", "demo.run", "run_demo"),
+    "iss decode": ("mmdet iss", "iss.run", "decode_files"),
+    "iss demo": ("mmdet iss", "demo.sequencing", "run_sequencing_demo"),
+    "segment train": ("mmseg seg", "segment.training", "train_files"),
+    "segment predict": ("mmseg seg", "segment.prediction", "predict_files"),
+    "segment demo": ("mmseg seg", "demo.segmentation", "run_segmentation_demo"),
+}
 
 
 def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,38 +70,32 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", default="work_dirs/demo", help="default: %(default)s")
     demo.add_argument("--iters", type=int, default=450, help="steps for each run (%(default)s)")
     add_sequencing_commands(commands)
+    add_segmentation_commands(commands)
     return parser
 
 
-def _run_sequencing(action: str, options: dict[str, Any]) -> None:
-    if not all(map(find_spec, ("charset_normalizer", "natsort", "nd2", "pandas", "tifffile"))):
-        raise InputError("sequencing needs more packages; install plpi_ext with its [iss] extra")
-    if action == "demo":
-        from plpi_ext.demo.sequencing import run_sequencing_demo
-
-        run_sequencing_demo(**options)
-    else:
-        from plpi_ext.iss.run import decode_files
-
-        decode_files(**options)
+def _require(extra: str) -> None:
+    if missing := [module for module in EXTRAS[extra] if not find_spec(module)]:
+        raise InputError(
+            f"{missing[0]} is not installed; install plpi_ext with its [{extra}] extra"
+        )
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    if not find_spec("mmdet"):
-        raise InputError("MMDetection is not installed; install plpi_ext with its [mmdet] extra")
     options = vars(arguments)
-    command = options.pop("command")
+    command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))
     options.pop("local_rank", None)  # torchrun sets LOCAL_RANK itself
-    if command == "iss":
-        _run_sequencing(options.pop("action"), options)
-    elif command == "demo":
-        from plpi_ext.demo.run import run_demo
-
-        run_demo(**options)
+    if command in COMMANDS:
+        extras, module, function = COMMANDS[command]
     else:
-        from plpi_ext.mmdet import jobs
+        _require("mmseg" if find_spec("mmseg") and not find_spec("mmdet") else "mmdet")
+        from plpi_ext.engine.jobs import adapter_of
 
-        getattr(jobs, command)(**options)
+        extras = adapter_of(options["config"], options["cfg_options"])
+        module, function = f"{extras}.jobs", command
+    for extra in extras.split():
+        _require(extra)
+    getattr(import_module(f"plpi_ext.{module}"), function)(**options)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -40,16 +40,13 @@ class Patches:
         size: A patch's sides. Volumes turn about their first axis.
         on_foreground: The share of patches that are placed on a foreground pixel.
         zoom: The largest change of scale, as a logarithm.
-        warp: The deviation of a smooth displacement, in pixels.
         look: The strength of changes in contrast, colour, lighting and noise.
     """
 
     size: Sequence[int] = (64, 64)
     on_foreground: float = 0.3
     zoom: float = 0.3
-    warp: float = 0.0
     look: float = 1.0
-    noise: float = 0.05
 
     def _smooth(self, coarse: Tensor) -> Tensor:
         mode = "bilinear" if len(self.size) == 2 else "trilinear"
@@ -65,10 +62,7 @@ class Patches:
         zoom = self.zoom * (_spread(random, count, 1, 1) + _spread(random, count, dims, 1) / 3)
         mirror = torch.where(_spread(random, count, dims, 1) < 0, -1, 1)
         grid = torch.cartesian_prod(*(torch.arange(side) - (side - 1) / 2 for side in self.size))
-        offsets = grid @ (turn * zoom.exp() * mirror)
-        if self.warp:
-            field = torch.randn(count, dims, *[4] * dims, generator=random)
-            offsets += self.warp * self._smooth(field).flatten(2).mT
+        offsets: Tensor = grid @ (turn * zoom.exp() * mirror)
         return offsets
 
     def cut(self, sources: Sequence[Source], random: Generator) -> tuple[Tensor, Tensor]:
@@ -93,28 +87,18 @@ class Patches:
             labels.append(source.labels[inside.unbind(1)].where((inside == places).all(1), IGNORE))
         return torch.stack(images), torch.stack(labels).view(-1, *self.size)
 
-    def restyled(self, images: Tensor, random: Generator, strength: float = 1.0) -> Tensor:
+    def restyled(self, images: Tensor, random: Generator) -> Tensor:
         """Standardised `images` (N, C, *size) with another look."""
         count, channels, *size = images.shape
 
         def change(largest: float, *shape: int) -> Tensor:
             shape += (1,) * (len(size) + 1 - len(shape))
-            return largest * self.look * strength * _spread(random, count, *shape)
+            return largest * self.look * _spread(random, count, *shape)
 
         images = images + change(0.2) * (images.abs() - 0.8)  # bends the grey scale
         mixing = change(0.3 / channels**0.5, channels, channels).flatten(2)
         images = images + (mixing @ images.flatten(2)).view_as(images)
         lighting = self._smooth(change(0.4, 1, *[4] * len(size)))
         gain = (lighting + change(0.4) + change(0.15, channels)).exp()
-        noise = change(self.noise).clamp(min=0) * torch.randn(images.shape, generator=random)
+        noise = change(0.05).clamp(min=0) * torch.randn(images.shape, generator=random)
         return images * gain + change(0.2, channels) + noise
-
-
-def cut_mixed(images: Tensor, labels: Tensor, random: Generator) -> tuple[Tensor, Tensor]:
-    """Paste a box from the patch before into half of the patches (Yun et al. 2019)."""
-    count, *size = labels.shape
-    box = (_spread(random, count) < 0).view(count, *[1] * len(size))
-    for axis, side in enumerate(size):
-        inside = (torch.arange(side) / side - torch.rand(count, 1, generator=random)).abs() < 0.3
-        box = box & inside.view(count, *(side if a == axis else 1 for a in range(len(size))))
-    return images.roll(1, 0).where(box[:, None], images), labels.roll(1, 0).where(box, labels)

@@ -24,14 +24,14 @@ def make_portable(checkpoint: Checkpoint) -> None:
     hub["log_scalars"] = {}  # the log's history, which the log files hold too
     hub["resumed_keys"] = {key: True for key in hub["runtime_info"]}
     for part in checkpoint.keys() - {"state_dict"}:
-        checkpoint[part] = _plain(checkpoint[part])
+        checkpoint[part] = plain(checkpoint[part])
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, Mapping):  # schedulers' Counters too: old torch releases refuse them
-        return {_plain(key): _plain(item) for key, item in value.items()}
+        return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return (tuple if isinstance(value, tuple) else list)(map(_plain, value))
+        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
 
 

@@ -7,17 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, DictAction
+from mmengine.config.utils import MODULE2PACKAGE
 
 from plpi_ext.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package; a checkout, beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# `_base_ = "mmseg::..."` looks for a distribution that the maintained fork has renamed.
+MODULE2PACKAGE["mmseg"] = "mmseg"
 
 
 def find_config(name: str | Path) -> Path:
     """The file `name`, or else the shipped config that it names."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.py"))}
+    shipped = {
+        path.stem: path for path in sorted(SHIPPED.rglob("*.py")) if path.parent.name != "_base_"
+    }
     if Path(name).is_file():
         return Path(name)
     if (stem := str(name).removesuffix(".py")) in shipped:
@@ -30,6 +35,12 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
     path = find_config(name)
     try:
         cfg = Config.fromfile(path)
+    except ImportError as error:  # mmengine's own message lists the search path
+        cause = error.__cause__ or error
+        raise InputError(
+            f"cannot import what config {path} needs: {str(cause).splitlines()[0]}. "
+            "Is plpi_ext installed with its [mmdet] or [mmseg] extra?"
+        ) from error
     except (SyntaxError, OSError, NameError, KeyError, TypeError) as error:
         raise InputError(f"cannot read config {path}: {error}") from error
     cfg.merge_from_dict(dict(map(_parse_override, overrides)))

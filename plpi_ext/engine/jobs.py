@@ -8,8 +8,15 @@ from mmengine.registry import RUNNERS
 
 from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
+from plpi_ext.engine.mmcv_ops import install_if_missing
 from plpi_ext.engine.runner import GuardedRunner
 from plpi_ext.errors import InputError
+
+
+def adapter_of(config: str, options: Sequence[str]) -> str:
+    """The package whose jobs run this config."""
+    install_if_missing()  # a config may import its framework
+    return "mmseg" if load_config(config, options).get("runner_type") == "PURunner" else "mmdet"
 
 
 def configure(config: str, work_dir: str | None, options: Sequence[str], launcher: str) -> Config:

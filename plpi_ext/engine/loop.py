@@ -23,9 +23,13 @@ class ResumableTrainLoop(IterBasedTrainLoop):
             self.runner.val_loop.run()
             self.runner.call_hook("after_train")
             return self.runner.model
-        self.dataloader.sampler.start_step = self._iter
-        self.dataloader_iterator = _StartedBatches(self.dataloader, self._iter)
+        self.restart_batches(self._iter, passed_over=self._iter)
         return super().run()
+
+    def restart_batches(self, step: int, passed_over: int) -> None:
+        """Load from `step` on. mmengine will ask to pass over that many batches first."""
+        self.dataloader.sampler.start_step = step
+        self.dataloader_iterator = _StartedBatches(self.dataloader, passed_over)
 
 
 class _StartedBatches:

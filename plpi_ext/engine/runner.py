@@ -93,9 +93,8 @@ class GuardedRunner(Runner):
         if fn_name == "before_train":
             self._save_config()
         elif fn_name == "after_val_epoch" and self.rank == 0:
-            write_json(
-                Path(self.work_dir, "metrics.json"), {"step": self.iter, **kwargs["metrics"]}
-            )
+            metrics = checkpoints.plain({"step": self.iter, **kwargs["metrics"]})
+            write_json(Path(self.work_dir, "metrics.json"), metrics)
         elif fn_name == "before_save_checkpoint":  # after the hooks, which may add to it
             kwargs["checkpoint"]["meta"]["run"] = self.run_identity()
             checkpoints.make_portable(kwargs["checkpoint"])

@@ -10,7 +10,7 @@ from torch.nn import functional
 from plpi_ext.core.dice import foreground_dice, overlaps, pixel_losses
 from plpi_ext.core.muon import MuonAdamW, orthogonalised
 from plpi_ext.core.networks import FRUNet, PlainUNet
-from plpi_ext.core.patches import Patches, Source, cut_mixed, landmarks
+from plpi_ext.core.patches import Patches, Source, landmarks
 from plpi_ext.core.pixel_classes import IGNORE, soft_targets
 from plpi_ext.core.preparation import Preparation, areas_and_outlines, zoom_for
 from plpi_ext.core.tiling import Windows
@@ -70,7 +70,7 @@ def test_patches_keep_images_and_labels_together(size, finer):
     labels = functional.interpolate(blocks, scale_factor=8 * finer)[0, 0].byte()
     sources = [Source(image, labels, landmarks(labels))] * 12
     random = torch.Generator().manual_seed(0)
-    images, cut = cut_mixed(*Patches(size, warp=2).cut(sources, random), random)
+    images, cut = Patches(size).cut(sources, random)
     inside = cut != IGNORE
     assert 0.3 < inside.float().mean() < 1
     assert (images[:, 0].round() == cut)[inside].float().mean() > 0.97

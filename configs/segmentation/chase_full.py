@@ -1,0 +1,2 @@
+_base_ = "chase_supervised.py"
+fold = dict(all_labelled=True)

@@ -1,0 +1,2 @@
+_base_ = "chase_paper_supervised.py"
+fold = dict(all_labelled=True)

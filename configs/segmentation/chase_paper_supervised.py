@@ -1,0 +1,1 @@
+_base_ = ["../_base_/segmentation_paper.py", "../_base_/chase.py"]

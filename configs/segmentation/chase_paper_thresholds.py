@@ -1,0 +1,2 @@
+_base_ = "chase_paper_pu.py"
+pu = dict(generator=dict(select="none"))

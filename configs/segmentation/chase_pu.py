@@ -1,0 +1,2 @@
+_base_ = "chase_supervised.py"
+pu = dict(generator=dict(type="PUPseudoLabelGenerator"))

@@ -1,0 +1,2 @@
+_base_ = "drive_supervised.py"
+fold = dict(all_labelled=True)

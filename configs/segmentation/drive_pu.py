@@ -1,0 +1,2 @@
+_base_ = "drive_supervised.py"
+pu = dict(generator=dict(type="PUPseudoLabelGenerator"))

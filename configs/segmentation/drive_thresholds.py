@@ -1,0 +1,2 @@
+_base_ = "drive_pu.py"
+pu = dict(generator=dict(select="none"))

@@ -1,0 +1,101 @@
+"""Training on a folder: the flags become an ordinary config, which `PURunner` runs."""
+
+import io
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from plpi_ext.engine.checkpoints import latest_checkpoint
+from plpi_ext.engine.config_files import load_config
+from plpi_ext.engine.progress import ProgressHook
+from plpi_ext.errors import InputError
+from plpi_ext.io.atomic import write_json
+from plpi_ext.mmseg import PURunner
+from plpi_ext.mmseg.cases import Places
+from plpi_ext.mmseg.expansion import split_of
+from plpi_ext.segment.report import summary_of, write_report
+
+METHODS = ("supervised", "threshold", "pu")
+OUTPUTS = ("config.py", "metrics.json", "report.html", "pseudo_labels", "iter_*.pth")
+
+
+def _absolute(places: Places | None) -> list[str] | None:
+    listed = [places] if isinstance(places, (str, Path)) else places
+    return [str(Path(place).absolute()) for place in listed] if listed else None
+
+
+def _check_folder(out: Path, resume: bool) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and a run needs a folder")
+    if not resume and (taken := [path for name in OUTPUTS for path in out.glob(name)]):
+        raise InputError(
+            f"{out} already holds {taken[0].name}; pass --resume to go on with its run, "
+            "or choose another --out"
+        )
+
+
+def _set_method(cfg: Config, method: str | None, unlabelled: Places | None) -> None:
+    if method is None:
+        method = "pu" if unlabelled or split_of(cfg).unlabelled else "supervised"
+    if method not in METHODS:
+        raise InputError(f"method is {method!r}; use {', '.join(METHODS)}")
+    if method == "supervised":
+        cfg.pu = None
+    elif not (unlabelled or split_of(cfg).unlabelled):
+        raise InputError(f"--method {method} needs images without masks; give --unlabelled")
+    else:
+        cfg.merge_from_dict({"pu.unlabelled": _absolute(unlabelled)})
+        if method == "threshold":
+            cfg.merge_from_dict({"pu.generator.select": "none"})
+
+
+def train_files(
+    images: Places,
+    masks: Places,
+    out: str | Path,
+    unlabelled: Places | None = None,
+    val_images: Places | None = None,
+    val_masks: Places | None = None,
+    method: str | None = None,
+    iters: int | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    config: str = "unet_pu",
+    cfg_options: Sequence[str] = (),
+) -> dict[str, Any]:
+    """What `plpi segment train` does. Returns the metrics."""
+    out, cfg = Path(out), load_config(config, cfg_options)
+    if cfg.get("runner_type") != "PURunner" or cfg.get("data") is None:
+        raise InputError(f"config {config} is not a segmentation config with a data block")
+    if seed < 0:
+        raise InputError("seed must be at least 0")
+    _check_folder(out, resume)
+    files = dict(images=images, masks=masks, val_images=val_images, val_masks=val_masks)
+    cfg.data = {key: _absolute(places) for key, places in files.items()}
+    cfg.fold, cfg.work_dir, cfg.randomness = None, str(out), dict(seed=seed)
+    cfg.train_cfg.max_iters = cfg.train_cfg.max_iters if iters is None else iters
+    if start := latest_checkpoint(out):
+        cfg.resume, cfg.load_from = True, str(start)
+    _set_method(cfg, method, unlabelled)
+
+    with redirect_stdout(io.StringIO()):  # the log is in the folder too
+        runner = PURunner.from_cfg(Config(cfg.to_dict()))  # nameless, so saved as config.py
+    print(runner.describe(), flush=True)
+    warnings = logging.StreamHandler()
+    warnings.setLevel(logging.WARNING)
+    runner.logger.addHandler(warnings)
+    with redirect_stdout(io.StringIO()):
+        runner.register_hook(ProgressHook("Training"))
+        runner.train()
+
+    saved = out / "metrics.json"
+    metrics = json.loads(saved.read_bytes()) if runner.scored else dict(step=runner.iter)
+    metrics |= write_report(out, runner, metrics)
+    write_json(saved, metrics)
+    print(f"{summary_of(metrics)} See {out / 'report.html'}")
+    return dict(metrics)
