@@ -21,7 +21,7 @@ def at_most(rows: Tensor, count: int | None) -> Tensor:
     """Evenly spaced rows, so that the result needs no seed."""
     if count is None or len(rows) <= count:
         return rows
-    return rows[torch.arange(count, device=rows.device) * len(rows) // count]
+    return rows[torch.arange(count, device=rows.device) * len(rows) // max(count, 1)]
 
 
 @dataclass(frozen=True)

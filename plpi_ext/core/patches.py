@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional
@@ -16,7 +17,8 @@ LANDMARKS = 512
 
 def landmarks(labels: Tensor) -> Tensor:
     """Some foreground places (N, D) in `labels` (*S), as shares of each side."""
-    places = at_most(((labels != 0) & (labels != IGNORE)).nonzero(), LANDMARKS)
+    flat = at_most(((labels != 0) & (labels != IGNORE)).flatten().nonzero()[:, 0], LANDMARKS)
+    places = torch.from_numpy(np.transpose(np.unravel_index(flat.numpy(), labels.shape)))
     return (places + 0.5) / torch.tensor(labels.shape)
 
 

@@ -13,6 +13,7 @@ from plpi_ext.core.tiling import Tile
 from plpi_ext.errors import InputError
 
 FEWEST_EXAMPLES = 16
+KEPT_FEATURES = 2**28  # values of one image; ambiguous pixels past that stay ignored
 Examples = Mapping[int, Tensor]  # features (N, F) of each foreground class
 
 
@@ -80,14 +81,16 @@ def pooled_examples(parts: Iterable[Examples], count: int | None) -> Examples:
     return {number: torch.cat(features) for number, features in found.items()}
 
 
+def _thinned(mask: Tensor, count: int | None) -> Tensor:
+    kept = torch.zeros_like(mask)
+    kept[at_most(mask.nonzero(), count).unbind(1)] = True
+    return kept
+
+
 def examples_in(tile: Tile, labels: Tensor, count: int | None) -> Examples:
     """Features of at most `count` pixels of each foreground class in `labels` (*T)."""
-    examples = {}
-    for number in set(labels.unique().tolist()) - {0, IGNORE}:
-        chosen = torch.zeros_like(labels, dtype=torch.bool)
-        chosen[at_most((labels == number).nonzero(), count).unbind(1)] = True
-        examples[number] = tile.features(chosen)
-    return examples
+    numbers = set(labels.unique().tolist()) - {0, IGNORE}
+    return {number: tile.features(_thinned(labels == number, count)) for number in numbers}
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,8 @@ class PixelLabeller:
             doubted = ~found & (probabilities[0] <= 1 - self.negative)
             settled = torch.where(found, self._positive_labels(candidate, best), doubted * IGNORE)
             labels[tile.box] = settled.byte().cpu()
-            doubted &= self.select != "none"
+            room = KEPT_FEATURES // tile.maps[-1].shape[1] * doubted.numel() // labels.numel()
+            doubted = _thinned(doubted, 0 if self.select == "none" else room)
             corner = torch.tensor([side.start for side in tile.box])
             places = ((doubted.nonzero().cpu() + corner) * strides).sum(1).to(best.device)
             others = probabilities[:, doubted].scatter(0, candidate[doubted][None], -1)

@@ -13,7 +13,8 @@ from torch.nn import functional
 
 from plpi_ext.errors import InputError
 
-SMALLEST_ZOOM = 1 / 8
+SMALLEST_ZOOM = 1 / 4  # below it, texture that tells classes apart is lost
+LARGEST_RESAMPLING = 200  # times the voxel volume
 
 
 def areas_and_outlines(labels: NDArray[np.uint8], classes: int) -> NDArray[np.float64]:
@@ -70,8 +71,9 @@ class Preparation:
         self.check(pixels, source)
         zoom = np.array(self.zoom)
         if spacing and self.spacing:
-            zoom = zoom * spacing / self.spacing
-            if zoom.max() > 1 / SMALLEST_ZOOM or zoom.min() < SMALLEST_ZOOM**2:
+            coarser = np.divide(spacing, self.spacing)
+            zoom = zoom * coarser
+            if max(coarser.prod(), 1 / coarser.prod()) > LARGEST_RESAMPLING:
                 raise InputError(
                     f"{source} has voxels of {list(spacing)}, but the labelled volumes have "
                     f"{list(self.spacing)}; are the units the same?"

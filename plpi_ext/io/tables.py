@@ -87,10 +87,16 @@ def read_table(path: str | Path, key: re.Pattern[str], what: str, headings: Sequ
     def has_key(row: list[str]) -> bool:
         return any(map(key.fullmatch, row))
 
+    def has_heading(row: list[str]) -> bool:
+        return not set(map(plain_name, headings)).isdisjoint(map(plain_name, row))
+
+    def fit(separator: str) -> tuple[int, bool]:
+        """Decimal commas leave numbers too, so the header breaks a tie."""
+        rows = split(text[:20000], separator).values()
+        return sum(map(has_key, rows)), any(map(has_heading, rows))
+
     try:
-        separator = max(
-            SEPARATORS, key=lambda s: sum(map(has_key, split(text[:20000], s).values()))
-        )
+        separator = max(SEPARATORS, key=fit)
         rows = split(text, separator)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from error
@@ -98,8 +104,7 @@ def read_table(path: str | Path, key: re.Pattern[str], what: str, headings: Sequ
     start = next((index for index, line in enumerate(lines) if has_key(rows[line])), None)
     if start is None:
         raise InputError(f"{path} holds no {what}")
-    known = set(map(plain_name, headings))
-    above = [n for n in range(start) if known.intersection(map(plain_name, rows[lines[n]]))]
+    above = [n for n in range(start) if has_heading(rows[lines[n]])]
     start = above[-1] + 1 if above else start
     header = rows[lines[start - 1]] if start else []
     body = [line for line in lines[start:] if rows[line] != header]  # joined files repeat it

@@ -18,7 +18,7 @@ from plpi_ext.io.masks import MaskClasses, read_mask
 from plpi_ext.io.rasters import read_raster, require_same_place, suffix_of
 from plpi_ext.mmseg.cases import Case
 
-FEWEST_PIXELS = 64  # that the zoom leaves of an image's shorter side
+FEWEST_PIXELS = 96  # that the zoom leaves of an image's shorter side
 
 
 @dataclass(frozen=True)

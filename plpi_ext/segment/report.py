@@ -20,8 +20,8 @@ from plpi_ext.report.page import Section, write_page
 SHOWN = 3
 SCORED = 24
 ORIGINS = {
-    "ignored": "#cc79a7",
     "PU negative": "#0072b2",
+    "ignored": "#cc79a7",
     "PU positive": "#ffb000",
     "confident foreground": "#2fd69b",
 }
@@ -47,16 +47,16 @@ def _pseudo_labels(run: Path, runner: PURunner) -> list[Section]:
         )
         doubted, ignored = sure == IGNORE, labels == IGNORE
         masks = [
-            ignored,
             doubted & (labels == 0),
+            ignored,
             doubted & ~ignored & (labels > 0),
             ~doubted & (sure > 0),
         ]
         picture = picture_of(view.image.numpy(), view.shape)
         rows.append((case.name, picture, overlay(picture, masks, list(ORIGINS.values()))))
     text = (
-        f"{len(done)} unlabelled images have masks in {folder.relative_to(run) / 'masks'}. "
-        "Uncoloured pixels are confident background."
+        f"Masks of the unlabelled images are in {folder.relative_to(run) / 'masks'}. "
+        "Uncoloured pixels are confident background. Volumes are projected along z."
     )
     if skipped := sorted({case.image.name for case in wanted} - {case.image.name for case in done}):
         text += f" {len(skipped)} could not be used, and the log says why: {', '.join(skipped)}."
@@ -85,8 +85,11 @@ def _predictions(runner: PURunner) -> tuple[list[Section], float]:
         if runner.scored
         else "These are training images, so new ones will score lower. --val-masks measures that."
     )
+    note = " Heatmaps are cut where they are traced." if model.heatmap else ""
     sections = [Section("Predictions", text, gallery(rows, VERDICTS))]
-    sections.append(Section("Dice of single images", f"At most {SCORED} are listed.", table=table))
+    sections.append(
+        Section("Dice of single images", "A sample, spread evenly." + note, table=table)
+    )
     return sections, foreground_dice(sum(counts[1:], counts[0]))
 
 

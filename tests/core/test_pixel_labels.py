@@ -124,3 +124,9 @@ def test_the_prior_moves_towards_the_labelled_area_as_far_as_that_is_steady():
     assert steady.prior(0.5, confident=0.04, ambiguous=0.04) == pytest.approx(0.75)
     assert varied.prior(0.5, confident=0.04, ambiguous=0.04) == pytest.approx(0.5, abs=0.01)
     assert 0 < steady.prior(0.5, confident=0.5, ambiguous=0.04) < 0.05
+
+
+def test_an_image_that_is_all_ambiguous_keeps_a_bounded_number_of_features(monkeypatch):
+    monkeypatch.setattr("plpi_ext.core.pixel_labels.KEPT_FEATURES", 2000)
+    proposal, labels = label(torch.zeros(4, 64, 64), torch.ones(2, 4), size=32)
+    assert proposal.ambiguous.features.shape == (500, 4) and (labels == IGNORE).all()

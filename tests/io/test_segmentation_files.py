@@ -217,6 +217,7 @@ def test_swc_files_read_back(tmp_path_factory, rows):
     [
         ("a.swc", "# made by hand\n 7 2 1.5 2 3 1 -1\n9  2 4 5 6 1 7 \n"),
         ("a.SWC", "7\t2\t1.5\t2\t3\t1\t-1\r\n9\t2\t4\t5\t6\t1\t7\r\n"),
+        ("a.csv", "path;z;y;x\n1;3;2;1,5\n1;6;5;4,0\n"),
         ("a.csv", "branch,x,y,z\nA,1.5,2,3\nA,4,5,6\n"),
         ("a.csv", "\ufeffPoints\n\nZ;Y;X;Branch\n3;2;1,5;1\n\n6;5;4;1\n"),
     ],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
@@ -206,3 +207,14 @@ def test_the_papers_settings_train(real_data, tmp_path):
 def test_training_on_a_gpu(options, tmp_path, precision):
     runner = jobs.train("unet_pu", str(tmp_path), [*options, f"precision={precision}"])
     assert next(runner.model.parameters()).is_cuda and runner.val()["dice"] > 0.8
+
+
+def test_frunet_trains_on_volumes_and_a_flat_model_is_refused(tmp_path):
+    volume = np.random.default_rng(0).random((9, 20, 22), np.float32)
+    for name, values in {"a": volume, "b": volume, "a_mask": np.uint8(volume > 0.7)}.items():
+        tifffile.imwrite(tmp_path / f"{name}.tif", values)
+    options = [f"data.images={tmp_path}", f"data.masks={tmp_path}", "train_cfg.max_iters=2"]
+    with pytest.raises(InputError, match="MixVisionTransformer is 2D"):
+        jobs.train("segformer_pu", str(tmp_path / "run"), options)
+    jobs.train("frunet_pu", str(tmp_path / "run"), [*options, "model.backbone.width=2"])
+    assert tifffile.imread(tmp_path / "run/pseudo_labels/iter_1/masks/b.tif").shape == volume.shape
