@@ -35,13 +35,45 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
 
 
+class _Unread:
+    """Takes the place of an object in a file, and does nothing."""
+
+    def __init__(self, *_: Any) -> None: ...
+
+    def __setstate__(self, _: Any) -> None: ...
+
+
+# What mmengine's own checkpoints hold beside the weights: the log's history, in NumPy arrays.
+_HISTORY = [
+    "builtins.getattr",
+    "mmengine.logging.history_buffer.HistoryBuffer",
+    *(f"mmengine.logging.history_buffer.{name}" for name in ("min", "max", "mean", "current")),
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(f"numpy.{c}.multiarray.{n}" for c in ("core", "_core") for n in ("_reconstruct", "scalar")),
+]
+
+
+def _load(path: str | Path) -> Any:
+    """Of a checkpoint by stock mmengine, only the weights and class names are read."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        if torch.__version__ < "2.6":  # cannot put a stand-in under another name
+            raise
+    with torch.serialization.safe_globals([(_Unread, name) for name in _HISTORY]):
+        stock = torch.load(path, map_location="cpu", weights_only=True)
+    classes = stock["meta"].get("dataset_meta", {}).get("classes", ())
+    return dict(state_dict=stock["state_dict"], meta=dict(dataset_meta=dict(classes=classes)))
+
+
 def read_checkpoint(path: str | Path) -> Checkpoint:
     """Load to the CPU without running any code from the file. Bare weights are accepted too."""
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = _load(path)
     except OSError as error:
         raise InputError(f"cannot read checkpoint {path}: {error.strerror}") from error
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError) as error:
         raise InputError(
             f"cannot read checkpoint {path}: it is damaged, or holds Python objects, "
             "which are never unpickled. If you trust it, save its state_dict alone and load that"

@@ -1,9 +1,17 @@
 import argparse
+import pickle
 
+import numpy as np
 import pytest
 import torch
+from mmengine.logging import MessageHub
 
-from plpi_ext.engine.checkpoints import FORMAT_VERSION, latest_checkpoint, read_checkpoint
+from plpi_ext.engine.checkpoints import (
+    FORMAT_VERSION,
+    latest_checkpoint,
+    read_checkpoint,
+    stored_classes,
+)
 from plpi_ext.engine.weights import load_backbone
 from plpi_ext.errors import InputError
 
@@ -40,3 +48,18 @@ def test_the_latest_checkpoint_is_a_whole_one(tmp_path):
 def test_missing_backbone_weights_are_named():
     with pytest.raises(InputError, match=r"backbone weights lost\.safetensors"):
         load_backbone("lost.safetensors")
+
+
+def test_a_stock_checkpoint_gives_its_weights_and_classes(tmp_path):
+    layer = torch.nn.Linear(2, 3)
+    messages = MessageHub("stock")
+    messages.update_scalar("train/loss", 0.5)
+    messages.update_info("best_score", np.float32(0.25))
+    meta = dict(dataset_meta=dict(classes=("cat", "dog")), epoch=0, iter=0)
+    hub = messages.state_dict()
+    torch.save(dict(meta=meta, state_dict=layer.state_dict(), message_hub=hub), tmp_path / "a.pth")
+    with pytest.raises(pickle.UnpicklingError):
+        torch.load(tmp_path / "a.pth", weights_only=True)
+    checkpoint = read_checkpoint(tmp_path / "a.pth")
+    assert torch.equal(checkpoint["state_dict"]["weight"], layer.weight)
+    assert stored_classes(checkpoint) == ("cat", "dog")
