@@ -37,7 +37,8 @@ def _spread(random: Generator, *shape: int) -> Tensor:
 
 @dataclass(frozen=True)
 class Patches:
-    """
+    """How training patches are cut and changed.
+
     Attributes:
         size: A patch's sides. Volumes turn about their first axis.
         on_foreground: The share of patches that are placed on a foreground pixel.

@@ -95,7 +95,8 @@ def examples_in(tile: Tile, labels: Tensor, count: int | None) -> Examples:
 
 @dataclass(frozen=True)
 class PixelLabeller:
-    """
+    """Thresholds an image (`propose`), ranks what is left (`learn`), and selects (`settle`).
+
     Attributes:
         positive: A foreground class above this probability is confident.
         negative: A pixel is confident background if all foreground together is below this.

@@ -43,7 +43,8 @@ def zoom_for(
 
 @dataclass(frozen=True)
 class Preparation:
-    """
+    """Zooms and standardises an image.
+
     Attributes:
         channels: What the network takes. Grey and colour are converted into each other.
         zoom: For each axis.

@@ -74,8 +74,8 @@ def _read_nifti(path: Path) -> Raster:
 def _read_tiff(path: Path) -> Raster:
     file = ImageFile.open(path)
     extra = {axis: n for axis, n in file.axes.items() if axis not in "YX" and n > 1}
-    # A few pages that the file does not name are channels, and many are depth.
-    named = [axis for axis in extra if axis in "CS"]
+    # A few unnamed pages are channels. Many are depth, even where a program calls them channels.
+    named = [axis for axis, n in extra.items() if axis in "CS" and n <= MAX_CHANNELS]
     channel = next(iter(named or [a for a, n in extra.items() if a not in "ZT" and n <= 4]), None)
     depth = [axis for axis in extra if axis != channel]
     if len(depth) > 1 or file.positions > 1:

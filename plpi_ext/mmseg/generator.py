@@ -113,6 +113,10 @@ class PUPseudoLabelGenerator:
             tiles = self.model.tiles(view, features=self.labeller.select == "pu")
             yield case, view, self.labeller.propose(tiles, view.shape)
 
+    def _own_rules(self, proposal: Proposal, known: Examples | None) -> dict[int, Rule]:
+        given = replace(proposal, examples=known or proposal.examples)
+        return self.labeller.learn(given, self.model.classifier(), self.areas)
+
     def _pooled_rules(self, known: Examples | None) -> dict[int, Rule]:
         samples = [
             (p.ambiguous.sample(POOLED_PIXELS), pooled_examples([p.examples], POOLED_PIXELS))
@@ -141,11 +145,7 @@ class PUPseudoLabelGenerator:
         pooled = self._pooled_rules(known) if self.pooled else None
         counts = Counter[str]()
         for case, view, proposal in self.proposals(cases):
-            rules = pooled or self.labeller.learn(
-                replace(proposal, examples=known or proposal.examples),
-                self.model.classifier(),
-                self.areas,
-            )
+            rules = self._own_rules(proposal, known) if pooled is None else pooled
             labels = self.labeller.settle(proposal, rules)
             for kind, values in (("confident", proposal.labels), ("masks", labels)):
                 path = pseudo_mask(folder, case, self.dims, kind)

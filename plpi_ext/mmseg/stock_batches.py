@@ -55,7 +55,7 @@ def _loading_by(pipeline: Sequence[Settings], *loader: Settings) -> list[Setting
 def _built(settings: Settings) -> BaseSegDataset:
     try:
         dataset = DATASETS.build(settings)
-    except (OSError, AssertionError) as error:
+    except (OSError, AssertionError, ValueError) as error:
         raise InputError(f"cannot list the images of {settings['type']}: {error}") from error
     if not isinstance(dataset, BaseSegDataset):
         raise InputError(f"PURunner cannot train on a {settings['type']}; use a BaseSegDataset")

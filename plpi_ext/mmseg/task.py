@@ -48,7 +48,8 @@ def classes_in(masks: Sequence[Path]) -> MaskClasses:
 
 @dataclass(frozen=True)
 class Task:
-    """
+    """Stored with the model, so that new images are read as its training images were.
+
     Attributes:
         classes: None where the labels are centre lines, which are learnt as a heatmap.
         sigma: That heatmap's width.

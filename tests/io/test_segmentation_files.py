@@ -252,3 +252,17 @@ def test_images_and_masks_can_share_a_folder(tmp_path, images, masks):
         (folder / name).touch()
     pairs, found = pair_by_name(find_files(folder / images), find_files(folder / masks, True))
     assert pairs == {folder / "a.jpg": folder / "a_gt.png"} and list(found.values()) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "wanted"),
+    [
+        ((3, 8, 9), dict(photometric="minisblack"), (3, 8, 9)),
+        ((5, 8, 9), {}, (1, 5, 8, 9)),
+        ((20, 8, 9), dict(imagej=True), (1, 20, 8, 9)),  # which tifffile calls channels
+        ((2, 8, 9, 3), dict(photometric="rgb"), (3, 2, 8, 9)),
+    ],
+)
+def test_a_tiffs_pages_are_channels_or_depth(tmp_path, shape, options, wanted):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, np.uint8), **options)
+    assert read_raster(tmp_path / "a.tif").pixels.shape == wanted
