@@ -15,6 +15,7 @@ WHOLE = 2**20
 WINDOWS = {2: dict(size=768), 3: dict(size=128, margin=8, multiple=8, mirrors=1)}
 PATCHES = {2: dict(size=[64, 64]), 3: dict(size=[16, 32, 32], on_foreground=0.6)}
 BATCH_SIZE = {2: 16, 3: 4}
+SELF_TRAINED = dict(prediction_bias=0.4)
 VOLUME_UNET = dict(widths=[16, 32, 64])
 
 
@@ -52,7 +53,7 @@ def expand_for_folder(cfg: Config, labelled: Sequence[Case], scored: bool) -> Ta
             segmentor=_fitted(cfg.model, task),
             task=task.to_dict(),
             windows=WINDOWS[task.dims] | cfg.pop("windows", {}),
-            **cfg.pop("fitting", {}),
+            **({} if cfg.get("pu") is None else SELF_TRAINED) | cfg.pop("fitting", {}),
         )
     task = Task.from_dict(cfg.model.task)
     if cfg.get("train_dataloader") is not None:

@@ -27,7 +27,7 @@ def test(
         raise InputError(f"to write masks, run plpi segment predict {Path(checkpoint).parent}")
     cfg = configure(config, work_dir, cfg_options, launcher)
     if cfg.get("data") is not None:
-        cfg.model = read_checkpoint(checkpoint)["meta"].get("run", {}).get("model", cfg.model)
+        cfg.model = read_checkpoint(checkpoint)["meta"].get("model", cfg.model)
         if not (cfg.get("fold") or cfg.data.get("val_masks")):
             raise InputError(f"{config} has nothing to score against; set data.val_masks")
     elif "segmentor" not in cfg.model:

@@ -99,17 +99,18 @@ class PURunner(GuardedRunner):
         return DataLoader(cases, sampler=DefaultSampler(cases, shuffle=False), collate_fn=list)
 
     def run_identity(self) -> dict[str, Any]:
-        """Also all that `load_model` needs, so that predicting never runs a config."""
         names = "\n".join(sorted(case.name for case in self.batches.split.labelled))
         return {
             "total batch": self.world_size * self.batches.batch_size,
             "set of labelled images": hashlib.sha256(names.encode()).hexdigest()[:12],
-            "model": self.cfg.model.to_dict(),
+            "reading of images and masks": self.cfg.model.to_dict().get("task"),
         }
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         if fn_name == "before_train":
             self.logger.info(self.describe())
+        elif fn_name == "before_save_checkpoint":  # so that predicting never runs a config
+            kwargs["checkpoint"]["meta"]["model"] = self.cfg.model.to_dict()
         super().call_hook(fn_name, **kwargs)
 
     def describe(self) -> str:

@@ -97,6 +97,8 @@ class PatchTeacherStudent(SegTeacherStudent):
         dice_weight: Of the Dice loss, beside cross-entropy.
         foreground_bias: Added to the teacher's logits of foreground classes. A network that has
             seen few images finds too little in new ones.
+        prediction_bias: Added on top, but not for pseudo-labels. Those miss faint foreground, and
+            a network that has learnt from them finds less still.
     """
 
     def __init__(
@@ -106,11 +108,13 @@ class PatchTeacherStudent(SegTeacherStudent):
         task: dict[str, Any],
         dice_weight: float = 1.0,
         foreground_bias: float = 0.4,
+        prediction_bias: float = 0.0,
     ) -> None:
         super().__init__(segmentor, windows)
         self.task = Task.from_dict(task)
         self.heatmap = self.task.classes is None
         self.dice_weight, self.foreground_bias = dice_weight, 0 if self.heatmap else foreground_bias
+        self.prediction_bias = prediction_bias
         layout = torch.channels_last if self.task.dims == 2 else torch.channels_last_3d
         for half in (self.student, self.teacher):
             half.backbone.to(memory_format=layout)
@@ -142,6 +146,7 @@ class PatchTeacherStudent(SegTeacherStudent):
         labels = torch.empty(view.shape, dtype=torch.uint8)
         for tile in self.tiles(view):
             logits = tile.logits()
+            logits[1:] += self.prediction_bias
             if self.heatmap:
                 labels[tile.box] = (FULL_HEAT * (logits[1] - logits[0]).sigmoid()).round().cpu()
             else:

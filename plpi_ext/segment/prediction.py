@@ -25,7 +25,7 @@ def load_model(run: str | Path) -> PatchTeacherStudent:
     if path is None:
         raise InputError(f"{run} holds no checkpoint; is it the --out of plpi segment train?")
     checkpoint = read_checkpoint(path)
-    settings = dict(checkpoint["meta"].get("run", {}).get("model", {}))
+    settings = dict(checkpoint["meta"].get("model", {}))
     if settings.pop("type", None) != "PatchTeacherStudent":
         raise InputError(f"{path} is not from plpi segment train or a config with a data block")
     done, planned = (checkpoint["message_hub"]["runtime_info"][k] for k in ("iter", "max_iters"))

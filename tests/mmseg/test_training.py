@@ -120,6 +120,7 @@ def test_other_models_are_pseudo_labelled_from_their_own_features(
     folders, tmp_path, config, change
 ):
     steps = ["train_cfg.max_iters=3", "pu.rounds=1", "patches.size=[64,64]"]
+    steps += ["fitting.foreground_bias=0"]
     runner = jobs.train(config, str(tmp_path), [*folders, change, *steps])
     (tile,) = runner.model.tiles(runner.batches.view(runner.scored[0]), features=True)
     features = tile.features(torch.ones(75, 75, dtype=torch.bool))
@@ -218,3 +219,13 @@ def test_frunet_trains_on_volumes_and_a_flat_model_is_refused(tmp_path):
         jobs.train("segformer_pu", str(tmp_path / "run"), options)
     jobs.train("frunet_pu", str(tmp_path / "run"), [*options, "model.backbone.width=2"])
     assert tifffile.imread(tmp_path / "run/pseudo_labels/iter_1/masks/b.tif").shape == volume.shape
+
+
+def test_a_supervised_first_stage_is_shared_and_only_self_training_adds_a_bias(options, tmp_path):
+    first = jobs.train(
+        "unet_pu", str(tmp_path / "a"), [*options, "pu=None", "train_cfg.max_iters=2"]
+    )
+    more = [*options, "train_cfg.max_iters=3"]
+    second = jobs.train("unet_pu", str(tmp_path / "b"), more, resume=str(tmp_path / "a/iter_2.pth"))
+    assert (first.model.prediction_bias, second.model.prediction_bias) == (0, 0.4)
+    assert len(masks_in(tmp_path / "b/pseudo_labels/iter_2/masks")) == 3
