@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 import tifffile
 
-from benchmarks.iss.commands import decode_command, measure_command
+from benchmarks.commands import measure_command
+from benchmarks.iss.commands import decode_command
 from benchmarks.iss.starfish_runs import starfish_reads
 from benchmarks.runs import DATA, OUT, print_table, saved_result
 from plpi_ext.core.barcodes import to_letters, to_text

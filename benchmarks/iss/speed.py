@@ -10,7 +10,8 @@ import multiprocessing
 import shutil
 from typing import Any
 
-from benchmarks.iss.commands import decode_command, measure_command
+from benchmarks.commands import measure_command
+from benchmarks.iss.commands import decode_command
 from benchmarks.iss.simulated import FOLDER, Screen
 from benchmarks.iss.starfish_runs import only, starfish_command
 from benchmarks.runs import print_table, saved_result
