@@ -61,7 +61,7 @@ def stock(root: Path, minutes: float) -> dict[str, float]:
         root
     )
     cfg.update(work_dir=str(root / "stock"), param_scheduler=None, randomness=dict(seed=0))
-    cfg.update(val_evaluator=dict(type="ForegroundDice"))
+    cfg.val_evaluator = dict(type="ForegroundDice")
     with redirect_stdout(io.StringIO()):
         runner = Runner.from_cfg(cfg)
         runner.register_hook(StopInTime(60 * minutes))
