@@ -24,7 +24,7 @@ class PatchBatches(Batches):
         patches: Patches,
         seed: int,
         scratch: Path,
-        batch_size: int = 16,
+        batch_size: int,
     ) -> None:
         super().__init__(split, task.class_names, batch_size, seed)
         self.task, self.patches = task, patches

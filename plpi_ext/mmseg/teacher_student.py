@@ -129,7 +129,6 @@ class PatchTeacherStudent(SegTeacherStudent):
         logits = self.student(inputs, mode="tensor").contiguous()
         if logits.shape[2:] != inputs.shape[2:]:
             logits = functional.interpolate(logits, inputs.shape[2:], mode="bilinear")
-        logits = _with_background(logits, 1)
         targets = soft_targets(data_samples, logits.shape[1], self.heatmap)
         return pixel_losses(logits, targets, self.dice_weight)
 

@@ -40,13 +40,14 @@ def _check_folder(out: Path, resume: bool) -> None:
 
 
 def _set_method(cfg: Config, method: str | None, unlabelled: Places | None) -> None:
+    any_unlabelled = unlabelled or split_of(cfg).unlabelled
     if method is None:
-        method = "pu" if unlabelled or split_of(cfg).unlabelled else "supervised"
+        method = "pu" if any_unlabelled else "supervised"
     if method not in METHODS:
         raise InputError(f"method is {method!r}; use {', '.join(METHODS)}")
     if method == "supervised":
         cfg.pu = None
-    elif not (unlabelled or split_of(cfg).unlabelled):
+    elif not any_unlabelled:
         raise InputError(f"--method {method} needs images without masks; give --unlabelled")
     else:
         cfg.merge_from_dict({"pu.unlabelled": _absolute(unlabelled)})
