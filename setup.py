@@ -2,10 +2,10 @@
 
 from setuptools import find_packages, setup
 
-CONFIGS = ["plpi_ext.configs", "plpi_ext.configs._base_", "plpi_ext.configs.segmentation"]
+CONFIGS = [f"plpi_ext.configs{part}" for part in ("", "._base_", ".d2", ".segmentation", ".stock")]
 
 setup(
     packages=[*find_packages(include=["plpi_ext*"]), *CONFIGS],
     package_dir={"plpi_ext": "plpi_ext", "plpi_ext.configs": "configs"},
-    package_data={"plpi_ext": ["py.typed"]},
+    package_data={"plpi_ext": ["py.typed"], "plpi_ext.configs.d2": ["*.yaml"]},
 )

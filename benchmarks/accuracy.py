@@ -1,75 +1,93 @@
-"""Train supervised, PseCo and PseCo + PLePI for equal steps, and compare the kinds of evidence."""
+"""Train detectors with and without evidence, for equal steps from one burn-in."""
 
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import torch
+from benchmarks.runs import DATA, DATA_SETS, Fold, fold_parser, folds_of, print_table
+from plpi_ext.io.coco import class_names, read_coco
 
-from benchmarks.runs import Fold, fold_from_arguments, saved_result
-from plpi_ext.core.statistics import covered_class
-from plpi_ext.engine.config_files import load_config
-from plpi_ext.mmdet.inspection import label_validation_images
-
-Table = dict[str, dict[str, float]]
+HERE = Path(__file__).parent
 
 
-def train_all(fold: Fold) -> Table:
-    """The last two go on from the first one's burn-in, which their minutes leave out."""
-    semi = [
-        f"plepi.burn_in={fold.burn_in}",
-        f"default_hooks.checkpoint.interval={fold.burn_in}",
-        "default_hooks.checkpoint.max_keep_ckpts=-1",
-    ]
-    burnt_in = fold.checkpoint("regressing", fold.burn_in)
-    averaged = str(Path(__file__).with_name("supervised_averaged.py"))
-    regressing = [*semi, "plepi.method.regress_pseudo_boxes=True"]
-    return {
-        "PseCo, regressing on pseudo-boxes": fold.train("regressing", "pseco_cpu", regressing),
-        "Supervised": fold.train("supervised", averaged, []),
-        "PseCo": fold.train("pseco", "pseco_cpu", semi, burnt_in),
-        "PseCo + PLePI": fold.train("plepi", "pseco_plepi_cpu", semi, burnt_in),
-    }
+@dataclass(frozen=True)
+class Method:
+    """A config with its options. It goes on from the burn-in of its `baseline`, if it has one."""
+
+    config: str
+    baseline: str | None = None
+    options: Sequence[str] = ()
 
 
-def class_accuracy(fold: Fold) -> Table:
-    """On the mediocre boxes of the burn-in teacher that cover an object in a validation image."""
-    paper = load_config("pseco_plepi_coco1p_paper").plepi
-    scene = {"plepi.evidence": paper.evidence, "plepi.labeller.top_n": paper.labeller.top_n}
-    scores: Table = {}
-    for name, changes in (("crop", {}), ("scene", scene)):
-        cfg = load_config("pseco_plepi_cpu", [*fold.options, "log_level=WARNING"])
-        cfg.merge_from_dict({"work_dir": str(fold.folder / "inspection"), **changes})
-        hits = []
-        for labelled in label_validation_images(cfg, fold.checkpoint("regressing", fold.burn_in)):
-            assert labelled.truth is not None
-            pseudo = labelled.pseudo
-            true = covered_class(pseudo.boxes, labelled.truth)
-            right = torch.stack([pseudo.teacher_labels, pseudo.labels], dim=1) == true[:, None]
-            belief = pseudo.teacher_scores.amax(dim=1, keepdim=True)
-            hits.append(torch.cat([belief, right], dim=1)[~pseudo.confident & (true >= 0)])
-        table = torch.cat(hits)
-        for band, floor in (("all", 0), ("the paper's band", paper.labeller.mediocre)):
-            rows = table[table[:, 0] >= floor]
-            _, teacher, fused = rows.mean(dim=0).tolist()
-            row = scores.setdefault(band, {"boxes": len(rows), "teacher": teacher})
-            assert row["teacher"] == teacher, "both kinds must judge the same boxes"
-            row[name] = fused
-    return scores
+METHODS = {
+    "supervised": Method(str(HERE / "supervised_averaged.py")),
+    "pseco": Method("pseco_cpu"),
+    "pseco_scene": Method(str(HERE / "pseco_scene.py"), "pseco"),
+    "pseco_clip": Method("pseco_plepi_cpu", "pseco", ["plepi.evidence.type=CLIPEvidence"]),
+    "pseco_shuffled": Method("pseco_plepi_cpu", "pseco", ["plepi.evidence.type=CLIPEvidence"]),
+    "pseco_plepi": Method("pseco_plepi_cpu", "pseco"),
+    "all_labels": Method(
+        str(HERE / "supervised_averaged.py"),
+        options=["fold.percent=100", "train_dataloader.batch_size=4", "auto_scale_lr.enable=False"],
+    ),
+    "soft_teacher": Method("soft_teacher_cpu"),
+    "soft_teacher_plepi": Method("soft_teacher_plepi_cpu", "soft_teacher"),
+    "fcos": Method("fcos_cpu"),
+    "fcos_plepi": Method("fcos_plepi_cpu", "fcos"),
+    "d2": Method("d2_faster_rcnn_cpu"),
+    "d2_plepi": Method("d2_faster_rcnn_plepi_cpu", "d2"),
+}
+
+
+def _shuffled_prompts(fold: Fold) -> str:
+    """Every class gets the name of the next."""
+    path = DATA / fold.name / DATA_SETS[fold.name].annotations.format("train")
+    names = class_names(read_coco(path))
+    return f"plepi.evidence.prompts={dict(zip(names, (*names[1:], names[0]), strict=True))}"
+
+
+def _schedule(fold: Fold, name: str) -> list[str]:
+    if name.startswith("d2"):
+        upper = [f"PLEPI.{o.partition('=')[0].upper()}={o.partition('=')[2]}" for o in fold.options]
+        steps = [f"{key}={fold.burn_in}" for key in ("PLEPI.BURN_IN", "SOLVER.CHECKPOINT_PERIOD")]
+        return [*upper, *steps, f"SOLVER.MAX_ITER={fold.steps}", "PLEPI.KEPT_CHECKPOINTS=0"]
+    options = [*fold.options, "default_hooks.checkpoint.max_keep_ckpts=-1"]
+    options += [f"train_cfg.{key}={fold.steps}" for key in ("max_iters", "val_interval")]
+    options.append(f"default_hooks.checkpoint.interval={fold.burn_in}")
+    if "supervised" not in METHODS[name].config:
+        options.append(f"plepi.burn_in={fold.burn_in}")
+    return options
+
+
+def train(fold: Fold, name: str) -> dict[str, float]:
+    method, start = METHODS[name], None
+    if method.baseline:
+        start = fold.checkpoint(method.baseline, fold.burn_in)
+        if not start.exists():
+            train(fold, method.baseline)
+    options = [*_schedule(fold, name), *method.options]
+    if name == "pseco_shuffled":
+        options.append(_shuffled_prompts(fold))
+    return fold.train(name, method.config, options, start)
+
+
+def _summary(scores: Sequence[float]) -> str:
+    if len(scores) == 1:
+        return f"{scores[0]:.1f}"
+    each = ", ".join(f"{score:.1f}" for score in scores)
+    return f"{statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f} ({each})"
 
 
 def main() -> None:
-    fold = fold_from_arguments(__doc__)
-    runs = train_all(fold)
-    accuracy = saved_result(fold.folder / "class_accuracy.json", lambda: class_accuracy(fold))
-    print("\n| Method | Steps | mAP | AP50 | Minutes |\n|---|---|---|---|---|")
-    for name, run in runs.items():
-        scores = " | ".join(f"{100 * run[f'coco/bbox_{key}']:.1f}" for key in ("mAP", "mAP_50"))
-        print(f"| {name} | {run['step']} | {scores} | {run['minutes']:.1f} |")
-    print(
-        "\n| Mediocre boxes on an object | Count | Teacher | Scene | Crop |\n|---|---|---|---|---|"
-    )
-    for band, row in accuracy.items():
-        scores = " | ".join(f"{100 * row[name]:.1f}" for name in ("teacher", "scene", "crop"))
-        print(f"| {band} | {row['boxes']} | {scores} |")
+    parser = fold_parser(__doc__)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    given, rows = parser.parse_args(), []
+    for name in given.methods:
+        runs = [train(fold, name) for fold in folds_of(given)]
+        scores = [[100 * run[f"coco/bbox_{key}"] for run in runs] for key in ("mAP", "mAP_50")]
+        rows.append([name, *map(_summary, scores), f"{max(run['minutes'] for run in runs):.1f}"])
+    print_table(["Method", "mAP", "AP50", "Minutes"], rows)
 
 
 if __name__ == "__main__":

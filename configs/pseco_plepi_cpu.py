@@ -1,4 +1,4 @@
-# PseCo with CLIP evidence, sized for minutes on two cores.
+# PseCo with evidence, sized for minutes on two cores.
 _base_ = "pseco_cpu.py"
 
-plepi = dict(evidence=dict(type="CLIPEvidence"))
+plepi = dict(evidence=dict(type="auto"))

@@ -7,3 +7,8 @@ class InputError(ValueError):
 
 class DivergedError(RuntimeError):
     """Training has produced nothing but non-finite gradients for many steps."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, cut to what fits in one of ours."""
+    return str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__

@@ -8,6 +8,7 @@ from plpi_ext.errors import InputError
 
 Built = TypeVar("Built")
 _ACCEPTED: dict[Any, Any] = {int: int, float: (int, float), bool: int, str: str}
+_ACCEPTED |= {kind | None: (accepted, type(None)) for kind, accepted in _ACCEPTED.items()}
 
 
 def build_checked(factory: Callable[..., Built], settings: Mapping[str, Any]) -> Built:
@@ -27,4 +28,5 @@ def check_settings(factory: Callable[..., Any], settings: Mapping[str, Any]) -> 
     for name, value in settings.items():
         wanted: Any = getattr(signature.parameters.get(name), "annotation", None)
         if wanted in _ACCEPTED and not isinstance(value, _ACCEPTED[wanted]):
-            raise InputError(f"{name} must be of type {wanted.__name__}, but is {value!r}")
+            kind = getattr(wanted, "__name__", wanted)
+            raise InputError(f"{name} must be of type {kind}, but is {value!r}")

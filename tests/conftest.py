@@ -1,8 +1,11 @@
 import os
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import torch
+from helpers import guide_files
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -69,3 +72,12 @@ def vessels(tmp_path_factory):
     for seed, (part, count) in enumerate(dict(labelled=2, unlabelled=3, val=2).items()):
         write_vessels(root, part, count, seed, size=75)
     return root
+
+
+@pytest.fixture(scope="session")
+def colour_evidence(tmp_path_factory):
+    """The name of the guide's evidence source, which is quick, once it is registered."""
+    folder = tmp_path_factory.mktemp("evidence")
+    guide_files("evidence", folder)
+    sys.path.append(str(folder))
+    return import_module("colour_evidence").ColourEvidence.__name__

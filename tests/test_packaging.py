@@ -19,7 +19,8 @@ def test_a_wheel_trains_a_shipped_config_outside_the_checkout(tiny, tmp_path):
         environment = os.environ | dict(PYTHONPATH=str(site))
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
-    where = "from plpi_ext.engine.config_files import SHIPPED; print(SHIPPED)"
+    where = "from plpi_ext.io.config_paths import SHIPPED; print(SHIPPED)"
     assert run(sys.executable, "-c", where).strip() == str(site / "plpi_ext/configs")
+    assert (site / "plpi_ext/configs/d2/d2_faster_rcnn.yaml").is_file()
     run(site / "bin/plpi", "train", "supervised_cpu", "--cfg-options", *tiny)
     assert (tmp_path / "work_dirs/supervised_cpu/iter_4.pth").is_file()

@@ -9,7 +9,7 @@ if [ ! -x .venv/bin/python ]; then
     torch='pytorch=2.10.*=cpu*'
     if nvidia-smi >/dev/null 2>&1; then torch='pytorch=2.10.*=cuda*'; fi
     "$conda" create --yes --quiet --prefix "$PWD/.venv" --override-channels --channel conda-forge \
-      python=3.12 pip "$torch" 'torchvision=0.25.*'
+      python=3.12 pip "$torch" 'torchvision=0.25.*' detectron2=0.6
   else
     python3 -m venv .venv
   fi

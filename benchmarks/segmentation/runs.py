@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.commands import PLPI, measure_command
 from benchmarks.runs import DATA, OUT, saved_result
-from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
+from plpi_ext.io.run_folders import latest_checkpoint
 from plpi_ext.mmseg.loop import Stages
 
 FOLDER = OUT / "segmentation"

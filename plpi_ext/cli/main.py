@@ -1,4 +1,4 @@
-"""`plpi train`, `plpi test`, `plpi demo`, `plpi iss` and `plpi segment`."""
+"""The `plpi` command."""
 
 import argparse
 import sys
@@ -7,19 +7,21 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from plpi_ext import __version__
+from plpi_ext.cli.detection import add_detection_commands
+from plpi_ext.cli.extras import EXTRAS, how_to_install
 from plpi_ext.cli.segmentation import add_segmentation_commands
 from plpi_ext.cli.sequencing import add_sequencing_commands
 from plpi_ext.errors import DivergedError, InputError
+from plpi_ext.io.config_paths import is_detectron2
+from plpi_ext.io.run_folders import config_and_checkpoint
 
-EXTRAS = {
-    "mmdet": ["mmdet"],
-    "iss": ["charset_normalizer", "natsort", "nd2", "pandas", "tifffile"],
-    "mmseg": ["mmseg"],
-    "seg": ["charset_normalizer", "jinja2", "nibabel", "pandas", "skimage", "tifffile"],
-}
 # The extras that a command needs, and the module and function that get its flags.
 COMMANDS = {
     "demo": ("mmdet", "demo.run", "run_demo"),
+    "detect train": ("mmdet", "detect.training", "train_files"),
+    "detect predict": ("mmdet", "detect.prediction", "predict_files"),
+    "doctor": ("", "cli.doctor", "examine"),
+    "split": ("", "io.folds", "split_annotations"),
     "iss decode": ("mmdet iss", "iss.run", "decode_files"),
     "iss demo": ("mmdet iss", "demo.sequencing", "run_sequencing_demo"),
     "segment train": ("mmseg seg", "segment.training", "train_files"),
@@ -28,9 +30,7 @@ COMMANDS = {
 }
 
 
-def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or the name of a shipped config")
-    parser.add_argument("--work-dir", help="where logs and checkpoints go (work_dirs/CONFIG)")
+def _add_overrides(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -39,6 +39,12 @@ def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="override settings, such as train_cfg.max_iters=100",
     )
+
+
+def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or the name of a shipped config")
+    parser.add_argument("--work-dir", help="where logs and checkpoints go (work_dirs/CONFIG)")
+    _add_overrides(parser)
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
 
@@ -69,6 +75,16 @@ def build_parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="train on a small made-up set, in about five minutes")
     demo.add_argument("--out", default="work_dirs/demo", help="default: %(default)s")
     demo.add_argument("--iters", type=int, default=450, help="steps for each run (%(default)s)")
+
+    export = commands.add_parser("export", help="write a run's teacher as an ordinary model")
+    export.add_argument("run", metavar="RUN", help="a finished run's folder, or a checkpoint in it")
+    export.add_argument("--out", metavar="DIR", help="for the config and the weights")
+    export.add_argument("--pseudo-labels", metavar="FILE.json", help="write those, as COCO JSON")
+    export.add_argument("--config", help="by default, the one that was saved with the run")
+    _add_overrides(export)
+
+    commands.add_parser("doctor", help="say what is installed, what works, and how to mend it")
+    add_detection_commands(commands)
     add_sequencing_commands(commands)
     add_segmentation_commands(commands)
     return parser
@@ -76,9 +92,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _require(extra: str) -> None:
     if missing := [module for module in EXTRAS[extra] if not find_spec(module)]:
-        raise InputError(
-            f"{missing[0]} is not installed; install plpi_ext with its [{extra}] extra"
-        )
+        raise InputError(f"{missing[0]} is not installed; {how_to_install(extra)}")
+
+
+def _adapter_of(config: str, options: Sequence[str]) -> str:
+    if is_detectron2(config):
+        return "d2"
+    _require("mmseg" if find_spec("mmseg") and not find_spec("mmdet") else "mmdet")
+    from plpi_ext.engine.jobs import adapter_of
+
+    return adapter_of(config, options)
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -88,11 +111,11 @@ def _run(arguments: argparse.Namespace) -> None:
     if command in COMMANDS:
         extras, module, function = COMMANDS[command]
     else:
-        _require("mmseg" if find_spec("mmseg") and not find_spec("mmdet") else "mmdet")
-        from plpi_ext.engine.jobs import adapter_of
-
-        extras = adapter_of(options["config"], options["cfg_options"])
-        module, function = f"{extras}.jobs", command
+        if command == "export":
+            found = config_and_checkpoint(options.pop("run"), options.pop("config"))
+            options["config"], options["checkpoint"] = map(str, found)
+        extras = _adapter_of(options["config"], options["cfg_options"])
+        module, function = f"{extras}.{'export' if command == 'export' else 'jobs'}", command
     for extra in extras.split():
         _require(extra)
     getattr(import_module(f"plpi_ext.{module}"), function)(**options)

@@ -31,6 +31,11 @@ def nesting(a: Tensor, b: Tensor) -> Tensor:
     return _intersection(a, b) / torch.minimum(_area(a), _area(b)).clamp_min(1e-6)
 
 
+def sides(boxes: Tensor) -> Tensor:
+    """The length (N, 4) along which each coordinate of boxes (N, 4) moves."""
+    return (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+
+
 def has_area(boxes: Tensor) -> Tensor:
     """Mask (N,) of the boxes (N, 4) with a positive width and height."""
     return (boxes[:, 2:] > boxes[:, :2]).all(dim=1)

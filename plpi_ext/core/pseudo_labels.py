@@ -1,6 +1,8 @@
 """From a teacher's detections and the evidence on them to pseudo-boxes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,6 +26,8 @@ class PseudoLabels:
         labels: (N,) the class after fusion.
         scores: (N,) the belief in that class.
         accepted: (N,) true for the boxes that the student learns from.
+        ignored: (N,) true for boxes that are neither objects nor background to the student.
+        placed: Whether the evidence has moved the boxes, so that they can teach regression.
     """
 
     boxes: Tensor
@@ -33,6 +37,24 @@ class PseudoLabels:
     labels: Tensor
     scores: Tensor
     accepted: Tensor
+    ignored: Tensor | None = None
+    placed: bool = False
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "PseudoLabels":
+        parts: dict[str, Any] = {k: change(v) for k, v in vars(self).items() if torch.is_tensor(v)}
+        return replace(self, **parts)
+
+    def __getitem__(self, rows: Tensor) -> "PseudoLabels":
+        return self._mapped(lambda part: part[rows])
+
+    def to(self, device: torch.device) -> "PseudoLabels":
+        return self._mapped(lambda part: part.to(device))
+
+    @property
+    def context(self) -> list[int]:
+        """The classes of the confident boxes, each once."""
+        classes: list[int] = self.teacher_labels[self.confident].unique().tolist()
+        return classes
 
     @property
     def relabelled(self) -> Tensor:
@@ -40,9 +62,17 @@ class PseudoLabels:
         return self.accepted & (self.labels != self.teacher_labels)
 
 
+def nested_in_better(boxes: Tensor, labels: Tensor, share: float) -> Tensor:
+    """Mask (N,) of boxes that lie within, or hold, an earlier box of their class by over `share`.
+
+    These are mostly a part of an object or a group of them, which evidence names just as well.
+    """
+    return ((nesting(boxes, boxes) > share) & (labels[:, None] == labels)).tril(-1).any(dim=1)
+
+
 @dataclass(frozen=True)
 class BoxPseudoLabeller:
-    """The rule that makes pseudo-boxes: `propose` from the teacher, then `settle` by evidence.
+    """The rule with fixed thresholds: `propose` from the teacher, then `settle` by evidence.
 
     Attributes:
         confident: The paper's τ_c.
@@ -89,7 +119,7 @@ class BoxPseudoLabeller:
         unsure = unsure[nms(boxes[unsure], score[unsure], self.max_overlap)]
         unsure = unsure[~(iou(boxes[unsure], boxes[sure]) > self.max_overlap).any(dim=1)]
         kept = torch.cat([sure, unsure])
-        parts = self._nested(boxes[kept], labels[kept])[len(sure) :]
+        parts = nested_in_better(boxes[kept], labels[kept], self.max_nesting)[len(sure) :]
         kept = torch.cat([sure, unsure[~parts][: self.max_mediocre]])
         confident = torch.arange(len(kept), device=kept.device) < len(sure)
         labels = labels[kept]
@@ -116,19 +146,12 @@ class BoxPseudoLabeller:
         belief = fuse(torch.cat([own, 1 - own], dim=1), contest)[:, 0].exp()
         labels = proposed.labels.masked_scatter(doubted, best)
         scores = proposed.scores.masked_scatter(doubted, belief)
-        confirmed = (scores >= self.accept) & ~self._nested(proposed.boxes, labels)
+        nested = nested_in_better(proposed.boxes, labels, self.max_nesting)
+        confirmed = (scores >= self.accept) & ~nested
         accepted = proposed.confident | confirmed
         if self.review_confident:
             accepted = self._without_duplicates(proposed, labels, accepted)
         return replace(proposed, labels=labels, scores=scores, accepted=accepted)
-
-    def _nested(self, boxes: Tensor, labels: Tensor) -> Tensor:
-        """Mask (N,) of boxes that lie within, or hold, an earlier box of their class.
-
-        These are mostly a part of an object or a group of them, which evidence names just as well.
-        """
-        pairs = (nesting(boxes, boxes) > self.max_nesting) & (labels[:, None] == labels)
-        return pairs.tril(-1).any(dim=1)
 
     def _without_duplicates(self, proposed: PseudoLabels, labels: Tensor, kept: Tensor) -> Tensor:
         """An object detected as two classes is one pseudo-box once both have the same class."""

@@ -12,13 +12,17 @@ MATCH_IOU = 0.5
 Truth = tuple[Tensor, Tensor]  # boxes (M, 4) and classes (M,)
 
 
-def count_correct(boxes: Tensor, labels: Tensor, truth: Truth) -> int:
-    """The number of true objects that a box (N, 4) of their class (N,) hits. A box hits one."""
+def objects_hit(boxes: Tensor, labels: Tensor, truth: Truth) -> Tensor:
+    """The classes of the true objects that a box (N, 4) of their class (N,) hits, one each."""
     true_boxes, true_labels = (part.to(boxes.device) for part in truth)
     if not len(boxes) or not len(true_boxes):
-        return 0
+        return true_labels[:0]
     overlap, nearest = (iou(boxes, true_boxes) * (labels[:, None] == true_labels)).max(dim=1)
-    return len(nearest[overlap >= MATCH_IOU].unique())
+    return true_labels[nearest[overlap >= MATCH_IOU].unique()]
+
+
+def count_correct(boxes: Tensor, labels: Tensor, truth: Truth) -> int:
+    return len(objects_hit(boxes, labels, truth))
 
 
 def covered_class(boxes: Tensor, truth: Truth) -> Tensor:
@@ -30,8 +34,11 @@ def covered_class(boxes: Tensor, truth: Truth) -> Tensor:
     return torch.where(overlap >= MATCH_IOU, true_labels[nearest], -1)
 
 
-def tally(pseudo: PseudoLabels, truth: Truth | None) -> Counter[str]:
-    """Count one image's boxes. Tallies add up, and `summarise` turns the sum into rates."""
+def tally(pseudo: PseudoLabels, truth: Truth | None, unaided: Truth | None = None) -> Counter[str]:
+    """Count one image's boxes. Tallies add up, and `summarise` turns the sum into rates.
+
+    `unaided` is what the teacher alone would teach; by default, the confident boxes of `pseudo`.
+    """
     counts = Counter(
         images=1,
         confident=int(pseudo.confident.sum()),
@@ -42,12 +49,13 @@ def tally(pseudo: PseudoLabels, truth: Truth | None) -> Counter[str]:
     )
     if truth is not None:
         counts.update(images_with_truth=1, objects=len(truth[0]))
-        for stage, used, labels in (
-            ("before", pseudo.confident, pseudo.teacher_labels),
-            ("after", pseudo.accepted, pseudo.labels),
+        sure, taught = pseudo[pseudo.confident], pseudo[pseudo.accepted]
+        for stage, (boxes, labels) in (
+            ("before", unaided or (sure.boxes, sure.teacher_labels)),
+            ("after", (taught.boxes, taught.labels)),
         ):
-            counts[f"boxes_{stage}"] = int(used.sum())
-            counts[f"correct_{stage}"] = count_correct(pseudo.boxes[used], labels[used], truth)
+            counts[f"boxes_{stage}"] = len(boxes)
+            counts[f"correct_{stage}"] = count_correct(boxes, labels, truth)
     return counts
 
 

@@ -10,21 +10,25 @@ from PIL import Image
 
 from plpi_ext.core.statistics import covered_class
 from plpi_ext.demo.collages import OBJECTS, data_options, write_collages
-from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.engine.progress import ProgressHook
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import atomic_path
 from plpi_ext.io.folds import labelled_indices
+from plpi_ext.io.run_folders import latest_checkpoint
 from plpi_ext.mmdet import PLePIRunner
-from plpi_ext.mmdet.inspection import label_validation_images
+from plpi_ext.mmdet.inspection import examples_of
 from plpi_ext.report.pictures import draw_pseudo_labels
 
 TRAINING_IMAGES, LABELLED_PERCENT, VALIDATION_IMAGES = 200, 3, 100
 RUNS = {"pseco_cpu": "PseCo", "pseco_plepi_cpu": "PseCo + PLePI"}
 # The collages hold no clutter and five distinct classes, so CLIP gets more say than by default.
-TRUST_CLIP = ["plepi.evidence.weight=1.0", "plepi.labeller.accept=0.1"]
-FOLD, SHOWN = 1, 3
+TRUST_CLIP = [
+    "plepi.evidence.type=CLIPEvidence",
+    "plepi.evidence.weight=1.0",
+    "plepi.labeller.accept=0.1",
+]
+FOLD, INSPECTED, SHOWN = 1, 60, 3
 
 
 @contextlib.contextmanager
@@ -37,14 +41,16 @@ def _show_corrections(options: Sequence[str], teacher: Path, out: Path) -> str:
     cfg = load_config("pseco_plepi_cpu", [*options, *TRUST_CLIP])
     cfg.work_dir = str(out / "pictures")
     changed, ranked = 0, []
-    for labelled in label_validation_images(cfg, teacher):
-        pseudo = labelled.pseudo
-        assert labelled.truth is not None
-        right = pseudo.labels == covered_class(pseudo.boxes, labelled.truth)
+    runner = PLePIRunner.for_labelling(cfg, teacher, out / "pseco_plepi_cpu")
+    labelling, unlabelled = runner.bare_model.labelling, runner.train_dataloader.dataset.datasets[1]
+    for truth in examples_of(unlabelled)[:INSPECTED]:
+        found = labelling.material.detect(truth.key)
+        (pseudo,) = labelling.label([found])
+        right = pseudo.labels == covered_class(pseudo.boxes, (truth.boxes, truth.labels))
         changed += int(pseudo.relabelled.sum())
-        ranked.append((int((pseudo.relabelled & right).sum()), labelled))
+        ranked.append((int((pseudo.relabelled & right).sum()), (found.image, pseudo)))
     ranked.sort(key=lambda pair: -pair[0])
-    row = [draw_pseudo_labels(shown.image, shown.pseudo, [*OBJECTS]) for _, shown in ranked[:SHOWN]]
+    row = [draw_pseudo_labels(*shown, [*OBJECTS]) for _, shown in ranked[:SHOWN]]
     with atomic_path(out / "corrections.jpg") as partial:
         Image.fromarray(np.hstack(row)).save(partial, quality=85)
     return (

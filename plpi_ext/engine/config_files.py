@@ -1,4 +1,4 @@
-"""Finding and reading configs."""
+"""Reading OpenMMLab configs."""
 
 import ast
 from argparse import Namespace
@@ -10,24 +10,10 @@ from mmengine.config import Config, DictAction
 from mmengine.config.utils import MODULE2PACKAGE
 
 from plpi_ext.errors import InputError
+from plpi_ext.io.config_paths import find_config, split_override
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel holds the configs inside the package; a checkout, beside it.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 # `_base_ = "mmseg::..."` looks for a distribution that the maintained fork has renamed.
 MODULE2PACKAGE["mmseg"] = "mmseg"
-
-
-def find_config(name: str | Path) -> Path:
-    """The file `name`, or else the shipped config that it names."""
-    shipped = {
-        path.stem: path for path in sorted(SHIPPED.rglob("*.py")) if path.parent.name != "_base_"
-    }
-    if Path(name).is_file():
-        return Path(name)
-    if (stem := str(name).removesuffix(".py")) in shipped:
-        return shipped[stem]
-    raise InputError(f"config {name} does not exist; the shipped ones are {', '.join(shipped)}")
 
 
 def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -48,9 +34,7 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
 
 
 def _parse_override(override: str) -> tuple[str, Any]:
-    key, equals, text = override.partition("=")
-    if not equals:
-        raise InputError(f"--cfg-options takes KEY=VALUE, not {override!r}")
+    key, text = split_override(override)
     # mmengine deletes every space and splits at commas, which breaks paths and class names.
     if " " in text or text.startswith(("'", '"')):
         try:

@@ -6,11 +6,11 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.registry import RUNNERS
 
-from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.engine.mmcv_ops import install_if_missing
 from plpi_ext.engine.runner import GuardedRunner
 from plpi_ext.errors import InputError
+from plpi_ext.io.run_folders import latest_checkpoint
 
 
 def adapter_of(config: str, options: Sequence[str]) -> str:
@@ -54,6 +54,8 @@ def train(
 def for_testing(cfg: Config, checkpoint: str) -> Config:
     """Drop all that only training needs, so that none of it is loaded."""
     cfg.load_from, cfg.resume = checkpoint, False
-    cfg.train_dataloader = cfg.train_cfg = cfg.optim_wrapper = cfg.param_scheduler = None
+    if cfg.runner_type != "PLePIRunner":  # which may read the classes from it first
+        cfg.train_dataloader = None
+    cfg.train_cfg = cfg.optim_wrapper = cfg.param_scheduler = None
     cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None
     return cfg

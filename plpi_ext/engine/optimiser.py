@@ -9,22 +9,20 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPERS
 from torch import Tensor
 
+from plpi_ext.core.guard import PATIENCE, gradients_are_finite, stop_if_diverged
 from plpi_ext.core.precision import compute_dtype
-from plpi_ext.errors import DivergedError, InputError
+from plpi_ext.errors import InputError
 
 
 @OPTIM_WRAPPERS.register_module()
 class GuardedOptimWrapper(OptimWrapper):
     """Skips a step with non-finite gradients, and stops after `patience` of them in a row.
 
-    It judges gradients that the ranks have already averaged, so all ranks decide alike.
-
     Args:
-        patience: Leaves room for float16's loss scale to find its level.
         loss_scaling: Scale the loss dynamically, as float16 needs.
     """
 
-    def __init__(self, patience: int = 30, loss_scaling: bool = False, **kwargs: Any) -> None:
+    def __init__(self, patience: int = PATIENCE, loss_scaling: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.patience = patience
         self.skipped_in_a_row = 0
@@ -37,9 +35,7 @@ class GuardedOptimWrapper(OptimWrapper):
         if self.scaler:
             self.scaler.unscale_(self.optimizer)
             self.scaler.update()
-        groups = self.optimizer.param_groups
-        gradients = [p.grad for group in groups for p in group["params"] if p.grad is not None]
-        if torch.stack(torch._foreach_norm(gradients)).isfinite().all():
+        if gradients_are_finite(self.optimizer):
             self.skipped_in_a_row = 0
             super().step(**kwargs)
             return
@@ -47,11 +43,7 @@ class GuardedOptimWrapper(OptimWrapper):
         skipped = self.message_hub.get_info("skipped_steps", 0) + 1
         self.message_hub.update_info("skipped_steps", skipped)
         self.message_hub.update_scalar("train/skipped_steps", skipped)
-        if self.skipped_in_a_row >= self.patience:
-            raise DivergedError(
-                f"training has diverged: {self.patience} steps in a row had non-finite gradients. "
-                "The saved checkpoints are intact; lower optim_wrapper.optimizer.lr"
-            )
+        stop_if_diverged(self.skipped_in_a_row, self.patience, "optim_wrapper.optimizer.lr")
 
     def state_dict(self) -> dict[str, Any]:
         state: dict[str, Any] = super().state_dict()

@@ -1,7 +1,6 @@
 """mmengine's runner, made safe to interrupt and able to share out training on CPUs."""
 
 import atexit
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,12 @@ from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
-from plpi_ext.engine import checkpoints
-from plpi_ext.engine.checkpoints import Checkpoint
+from plpi_ext.core.ranks import leave_process_group
 from plpi_ext.engine.quiet import is_worth_logging
 from plpi_ext.errors import InputError
+from plpi_ext.io import checkpoints, run_folders
 from plpi_ext.io.atomic import atomic_path, write_json
-
-
-def _leave_process_group() -> None:
-    """End the group's threads: one that frees a tensor while Python shuts down aborts it."""
-    if is_distributed():
-        torch.distributed.destroy_process_group()
-        gc.collect()  # the wrapped model holds the group too
+from plpi_ext.io.checkpoints import Checkpoint
 
 
 class GuardedRunner(Runner):
@@ -31,6 +24,7 @@ class GuardedRunner(Runner):
 
     _resume: bool
     _load_from: Any
+    trained_start = False  # whether the run began with a whole model of its classes
 
     @property
     def bare_model(self) -> nn.Module:
@@ -42,7 +36,7 @@ class GuardedRunner(Runner):
             torch.distributed.init_process_group("gloo")  # mmengine's launcher calls CUDA
         super().setup_env(env_cfg)
         if self.distributed:
-            atexit.register(_leave_process_group)
+            atexit.register(leave_process_group)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         logger = super().build_logger(*args, **kwargs)
@@ -64,14 +58,10 @@ class GuardedRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def train(self) -> nn.Module:
-        latest = checkpoints.latest_checkpoint(self.work_dir)
+        latest = run_folders.latest_checkpoint(self.work_dir)
         if self._resume and not self._load_from:
             self._resume, self._load_from = bool(latest), latest and str(latest)
-        if latest and not (self._resume and latest.resolve() == Path(self._load_from).resolve()):
-            raise InputError(
-                f"{self.work_dir} already holds a run, up to {latest.name}; "
-                "pass a bare --resume to go on with it, or choose another --work-dir"
-            )
+        run_folders.refuse_other_run(self.work_dir, self._load_from if self._resume else None)
         model: nn.Module = super().train()
         return model
 
@@ -114,38 +104,23 @@ class GuardedRunner(Runner):
         if self._resume:
             self._check_resumable(filename, checkpoint)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        wanted = self.bare_model.state_dict()
-        weights = {
-            key: value
-            for key, value in checkpoints.fit_weights(
-                checkpoint["state_dict"], self.bare_model
-            ).items()
-            if key in wanted and value.shape == wanted[key].shape
-        }
-        missing = [key for key in wanted if key not in weights and "num_batches" not in key]
         training = self.optim_wrapper is not None and not isinstance(self.optim_wrapper, dict)
-        if not training and hasattr(self.bare_model, "teacher"):
-            missing = [key for key in missing if key.startswith("teacher.")]
-        if missing:
-            gap = f"{len(missing)} weights are missing or of another shape, such as {missing[0]}"
-            if not weights or self._resume or not training:
-                raise InputError(f"checkpoint {filename} does not fit this model: {gap}")
-            self.logger.warning(f"{filename}: {gap}; they start untrained")
-        self.bare_model.load_state_dict(weights, strict=False)
+        excuse = self.logger.warning if training and not self._resume else None
+        model = (
+            self.bare_model if training else getattr(self.bare_model, "teacher", self.bare_model)
+        )
+        whole = checkpoints.load_weights(model, checkpoint["state_dict"], filename, excuse)
+        if self._resume:
+            self.trained_start = checkpoint["meta"].get("trained_start", False)
+        elif training:
+            classes = self.train_dataloader.dataset.metainfo["classes"]
+            self.trained_start = whole and checkpoints.knows_classes(checkpoint, classes)
         self._has_loaded = True
         self.logger.info(f"Loaded {filename}")
         return checkpoint
 
     def _check_resumable(self, filename: str, checkpoint: Checkpoint) -> None:
-        if "optimizer" not in checkpoint:
-            raise InputError(f"cannot resume from {filename}: it holds weights alone")
-        for name, now in self.run_identity().items():
-            then = checkpoint["meta"].get("run", {}).get(name, now)
-            if then != now:
-                raise InputError(
-                    f"cannot resume from {filename}: its {name} is {then}, and this run's is {now}."
-                    " To start a new run from its weights, set load_from and leave out --resume"
-                )
+        run_folders.check_resumable(checkpoint, filename, self.run_identity())
         # mmengine deletes the earlier best checkpoint, which may belong to another folder.
         info = checkpoint["message_hub"]["runtime_info"]
         if "best_ckpt" in info:

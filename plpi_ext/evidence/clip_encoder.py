@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.ops import roi_align
 
-from plpi_ext.core.precision import compute_dtype
-from plpi_ext.errors import InputError
+from plpi_ext.core.precision import FrozenNetwork
+from plpi_ext.errors import InputError, first_line
 
 BATCH = 64
 
@@ -44,7 +44,7 @@ def _needs_quick_gelu(model: str, pretrained: str | None) -> bool:
 
 
 class CLIPEncoder:
-    """Embeddings are (N, D), of unit length, in float32. Arguments are those of `CLIPEvidence`."""
+    """Embeddings are (N, D), of unit length, on the CPU. Arguments are those of `CLIPEvidence`."""
 
     def __init__(
         self, model: str, pretrained: str | None, quick_gelu: bool | None, device: torch.device
@@ -61,10 +61,9 @@ class CLIPEncoder:
             )
             self.tokenizer = open_clip.get_tokenizer(model)
         except Exception as error:  # the hub, torch and safetensors each raise their own kinds
-            cause = str(error).splitlines()[0] if str(error) else type(error).__name__
+            cause = first_line(error)
             raise InputError(f"cannot load CLIP {model!r} from {pretrained!r}: {cause}") from error
-        self.device, self.dtype = device, compute_dtype("auto", device)
-        self.network = network.eval().requires_grad_(False).to(device)
+        self.frozen, self.device = FrozenNetwork(network, device), device
         self.logit_scale = float(network.logit_scale.exp())
         preprocessing = open_clip.get_model_preprocess_cfg(network)
         self.size = preprocessing["size"]
@@ -72,10 +71,6 @@ class CLIPEncoder:
             255 * torch.tensor(preprocessing[name], device=device).view(3, 1, 1)
             for name in ("mean", "std")
         )
-        # Autocast would convert frozen weights again on every call.
-        for layer in network.modules():
-            if isinstance(layer, (torch.nn.Linear, torch.nn.Conv2d, torch.nn.MultiheadAttention)):
-                layer.to(self.dtype)
 
     def cut_out(self, image: Tensor, regions: Tensor) -> Tensor:
         """Network inputs (N, 3, S, S) for `regions` (N, 4) of RGB bytes (3, H, W).
@@ -93,8 +88,6 @@ class CLIPEncoder:
         """Embed `sentences`, cut at the model's context length."""
         return self._embed("encode_text", self.tokenizer(list(sentences)).to(self.device))
 
-    @torch.no_grad()
     def _embed(self, tower: str, inputs: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            parts = [getattr(self.network, tower)(part) for part in inputs.split(BATCH)]
-        return normalize(torch.cat(parts).float(), dim=1)
+        parts = [self.frozen.call(tower, part) for part in inputs.split(BATCH)]
+        return normalize(torch.cat(parts), dim=1).cpu()

@@ -7,28 +7,27 @@ from torch import Tensor
 
 from plpi_ext.core.letter_labels import LetterPseudoLabeller
 from plpi_ext.core.pseudo_labels import BoxPseudoLabeller, PseudoLabels
-from plpi_ext.evidence.base import Evidence, Query
+from plpi_ext.evidence.base import Evidence, Query, answers_of
 
 
 def consult(
-    evidence: Evidence,
+    sources: Sequence[Evidence],
     labeller: BoxPseudoLabeller,
     proposed: Sequence[PseudoLabels],
     images: Sequence[tuple[str, Tensor]],
 ) -> list[PseudoLabels]:
-    """Settle a batch's boxes in one call. `images` holds each one's key and RGB bytes (3, H, W)."""
+    """Settle a batch's boxes by the sources' product. `images` are keys with RGB bytes."""
     queries = {}
     for index, (pseudo, (key, image)) in enumerate(zip(proposed, images, strict=True)):
         doubted = labeller.doubted(pseudo)
         boxes = pseudo.boxes[doubted]
         if len(boxes):
-            context = pseudo.teacher_labels[pseudo.confident].unique().tolist()
             allowed, scores = labeller.allowed_classes(pseudo), pseudo.teacher_scores[doubted]
-            queries[index] = Query(key, image, boxes, allowed, context, scores)
+            queries[index] = Query(key, image, boxes, allowed, pseudo.context, scores)
     settled = list(proposed)
-    answers = evidence.log_likelihoods(list(queries.values())) if queries else []
-    for index, answer in zip(queries, answers, strict=True):
-        settled[index] = labeller.settle(proposed[index], answer.to(proposed[index].boxes.device))
+    answers = [answers_of(source, list(queries.values())) for source in sources if queries]
+    for index, *rows in zip(queries, *answers, strict=True):
+        settled[index] = labeller.settle(proposed[index], torch.stack(rows).sum(dim=0))
     return settled
 
 

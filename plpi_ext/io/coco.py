@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,27 @@ def read_coco(path: str | Path) -> Coco:
 
 def class_names(coco: Coco) -> tuple[str, ...]:
     return tuple(category["name"] for category in coco["categories"])
+
+
+def chosen_classes(path: str, chosen: str | Sequence[str] | None) -> tuple[str, ...]:
+    """All of the file's classes, or the `chosen` ones, which it must have."""
+    annotated = class_names(read_coco(path))
+    listed = (chosen,) if isinstance(chosen, str) else chosen or annotated
+    if unknown := [name for name in listed if name not in annotated]:
+        raise InputError(f"{path} has no class named {unknown[0]!r}")
+    return tuple(listed)
+
+
+def category_ids(coco: Coco, classes: Sequence[str], path: str) -> list[int | str]:
+    """The file's id for each of `classes`. A class that it lacks gets an id that nothing has."""
+    ids = {category["name"]: category["id"] for category in coco["categories"]}
+    if not ids.keys() & set(classes):
+        raise InputError(
+            f"{path} has none of the model's classes ({', '.join(classes)}); "
+            f"it has {', '.join(class_names(coco))}"
+        )
+    unused = max((i for i in ids.values() if isinstance(i, int)), default=0) + 1
+    return [ids.get(name, unused + label) for label, name in enumerate(classes)]
 
 
 def forget_parsed_files() -> None:
@@ -120,4 +141,4 @@ def _annotation(record: Record) -> Record:
         "bbox": box,
         "area": float(record.get("area") or box[2] * box[3]),
         "iscrowd": int(record.get("iscrowd") or 0),
-    }
+    } | ({"segmentation": record["segmentation"]} if record.get("segmentation") else {})

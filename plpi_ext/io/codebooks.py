@@ -12,7 +12,8 @@ import pandas as pd
 
 from plpi_ext.core.barcodes import BASES
 from plpi_ext.errors import InputError
-from plpi_ext.io.tables import Table, read_table, read_text
+from plpi_ext.io.tables import Table, read_table
+from plpi_ext.io.text import read_text
 
 MAX_BARCODES = 1_000_000
 BARCODE_HEADINGS = (

@@ -1,6 +1,8 @@
 """Finding, reading and checking images."""
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +10,9 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from plpi_ext.errors import InputError
 
@@ -27,8 +31,22 @@ def _decode(path: str | Path, flags: int) -> NDArray[Any]:
 
 
 def read_bgr(path: str | Path) -> NDArray[np.uint8]:
-    """Return (H, W, 3) bytes, turned as EXIF says: the picture that mmdet's own loader gives."""
-    return _decode(path, cv2.IMREAD_COLOR)
+    """Return (H, W, 3) bytes, turned as EXIF says.
+
+    Deeper images are scaled from the bits that they use, since 12 bits in 16 would come out black.
+    """
+    image = _decode(path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    if image.dtype == np.uint8:
+        return image
+    image = np.nan_to_num(image.astype(np.float32), posinf=0).clip(min=0)
+    top = float(image.max())
+    white = next((2**bits for bits in (0, 8, 10, 12, 14, 16) if top <= 2**bits), top)
+    return np.minimum(image * (256 / white), 255).astype(np.uint8)
+
+
+def rgb_tensor(bgr: NDArray[np.uint8]) -> Tensor:
+    """A copy of (H, W, 3) as RGB bytes (3, H, W)."""
+    return torch.from_numpy(bgr).permute(2, 0, 1).flip(0)
 
 
 def read_full_depth(path: str | Path) -> NDArray[Any]:
@@ -37,20 +55,50 @@ def read_full_depth(path: str | Path) -> NDArray[Any]:
     return np.atleast_3d(image).transpose(2, 0, 1)[::-1]
 
 
+class SkippingReader:
+    """Reads unlabelled images. A damaged one is named and counted once, and gives `None`."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self.report = report
+        self.skipped: set[str] = set()
+
+    def read(self, path: str) -> NDArray[np.uint8] | None:
+        try:
+            return None if path in self.skipped else read_bgr(path)
+        except InputError as error:
+            self.skipped.add(path)
+            self.report(f"{error}; skipped ({len(self.skipped)} so far)")
+            return None
+
+
 def require_folder(folder: str | Path) -> None:
     if not Path(folder).is_dir():
         raise InputError(f"image folder {folder} does not exist")
 
 
+def visible_files(folder: str | Path, suffixes: Collection[str]) -> list[Path]:
+    """The files in and below `folder` with one of `suffixes`, sorted, bar hidden ones."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
+        found += [Path(parent, name) for name in wanted if not name.startswith(".")]
+    return sorted(found, key=lambda path: path.parts)
+
+
+def _listed_images(path: Path) -> list[Path]:
+    with suppress(ValueError, TypeError):
+        if (names := json.loads(path.read_bytes())) and isinstance(names, list):
+            return [path.parent / name for name in names]
+    raise InputError(f"{path} is neither a folder of images nor a JSON list of their paths")
+
+
 def list_images(folder: str | Path) -> list[Path]:
-    """The images in and below `folder`, sorted. Hidden files and other files are passed over."""
+    """The images in and below `folder`, or those that a JSON file lists."""
+    if Path(folder).suffix == ".json" and Path(folder).is_file():
+        return _listed_images(Path(folder))
     require_folder(folder)
-    images = sorted(
-        path
-        for path in Path(folder).rglob("[!.]*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    images = visible_files(folder, SUFFIXES)
     if not images:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(SUFFIXES))})")
     return images

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.request import url2pathname
 
 from plpi_ext.errors import InputError
-from plpi_ext.io.tables import read_text
+from plpi_ext.io.text import read_text
 
 
 def _read(path: Path) -> Any:

@@ -8,25 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from plpi_ext.errors import InputError
+from plpi_ext.io.text import read_text
 
 SEPARATORS = ",\t;| "
 _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # but not a name that a spreadsheet left
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-
-def read_text(path: str | Path) -> str:
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    text = from_bytes(content).best()
-    if text is None or content.startswith(_WORKBOOKS):
-        raise InputError(f"{path} is not text; save a workbook as CSV first")
-    return str(text)
 
 
 def plain_name(heading: str) -> str:

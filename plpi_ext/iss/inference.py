@@ -13,8 +13,9 @@ from mmengine.device import get_device
 from torch import Tensor
 
 from plpi_ext.core.precision import autocast_forward, compute_dtype
-from plpi_ext.engine.checkpoints import latest_checkpoint, read_checkpoint
 from plpi_ext.errors import InputError
+from plpi_ext.io.checkpoints import read_checkpoint
+from plpi_ext.io.run_folders import latest_checkpoint
 from plpi_ext.iss.experiment import Experiment
 from plpi_ext.iss.sites import PreparedSite
 

@@ -15,12 +15,16 @@ from plpi_ext.mmdet import (
 )
 from plpi_ext.mmdet.pseco import PseCo
 from plpi_ext.mmdet.runner import PLePIRunner
+from plpi_ext.mmdet.soft_teacher import PLePISoftTeacher
 from plpi_ext.mmdet.spot_teacher_student import SpotTeacherStudent
+from plpi_ext.mmdet.teacher_student import TeacherStudent
 
 __all__ = [
     "PLePIRunner",
+    "PLePISoftTeacher",
     "PseCo",
     "SpotTeacherStudent",
+    "TeacherStudent",
     "augmentations",
     "datasets",
     "focal_head",

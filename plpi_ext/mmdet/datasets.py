@@ -10,23 +10,11 @@ from mmdet.datasets import BaseDetDataset, CocoDataset
 from mmdet.registry import DATASETS
 
 from plpi_ext.errors import InputError
-from plpi_ext.io.coco import Coco, class_names, read_coco
+from plpi_ext.io.coco import category_ids, read_coco
 from plpi_ext.io.folds import labelled_indices
 from plpi_ext.io.images import check_images, list_images, require_folder, require_one_readable
 
 Info = dict[str, Any]
-
-
-def category_ids(coco: Coco, classes: Sequence[str], path: str) -> list[int | str]:
-    """The file's id for each of `classes`. A class that it lacks gets an id that nothing has."""
-    ids = {category["name"]: category["id"] for category in coco["categories"]}
-    if not ids.keys() & set(classes):
-        raise InputError(
-            f"{path} has none of the model's classes ({', '.join(classes)}); "
-            f"it has {', '.join(class_names(coco))}"
-        )
-    unused = max((i for i in ids.values() if isinstance(i, int)), default=0) + 1
-    return [ids.get(name, unused + label) for label, name in enumerate(classes)]
 
 
 @DATASETS.register_module()
@@ -116,7 +104,7 @@ class CocoUnlabelledDataset(CocoBoxDataset):
 
 @DATASETS.register_module()
 class ImageFolderDataset(BaseDetDataset):
-    """Every image in and below `folder`, without annotations."""
+    """Every image in and below `folder`, or in a JSON list of paths, without annotations."""
 
     def __init__(self, folder: str, **kwargs: Any) -> None:
         self.folder = folder

@@ -15,7 +15,7 @@ from plpi_ext.engine.mmcv_ops import focal_losses
 class RoIFocalLoss(nn.Module):
     """Focal loss with the methods through which an mmdet box head sizes and reads its logits."""
 
-    custom_cls_channels = custom_activation = custom_accuracy = True
+    custom_cls_channels = custom_activation = custom_accuracy = use_sigmoid = True
 
     def __init__(self, gamma: float = 2.0, alpha: float = 0.25, loss_weight: float = 10.0) -> None:
         super().__init__()

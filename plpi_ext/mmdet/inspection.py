@@ -1,32 +1,36 @@
-"""A saved teacher's pseudo-labels, without training."""
+"""A runner's images and teacher, in the form that needs no framework."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mmdet.registry import DATASETS
-from mmengine.config import Config
+import torch
 
-from plpi_ext.engine.teacher_hook import LabelledImage
-from plpi_ext.mmdet.runner import PLePIRunner
-from plpi_ext.mmdet.teacher_output import run_teacher
+from plpi_ext.evidence import Example
+from plpi_ext.teaching.material import Detections, Material
 
 
-def label_validation_images(cfg: Config, checkpoint: str | Path) -> Iterator[LabelledImage]:
-    """Label each validation image as training would an unlabelled one, with its truth beside it.
+def examples_of(dataset: Any) -> list[Example]:
+    """Every image of a built data set with its boxes, hidden ones too. Crowds are left out."""
+    examples = []
+    for info in map(dataset.get_data_info, range(len(dataset))):
+        objects = [part for part in info.get("instances", ()) if not part.get("ignore_flag")]
+        boxes = torch.tensor([part["bbox"] for part in objects], dtype=torch.float32).view(-1, 4)
+        labels = torch.tensor([part["bbox_label"] for part in objects], dtype=torch.long)
+        examples.append(Example(info["img_path"], *info.get("hidden_truth", (boxes, labels))))
+    return examples
 
-    The views depend on the config's seed alone, so two configs' results can be compared.
-    """
-    runner = PLePIRunner.from_cfg(cfg)
-    runner.load_checkpoint(str(checkpoint))
-    validation = runner.cfg.val_dataloader.dataset
-    pipeline = runner.cfg.train_dataloader.dataset.datasets[1].pipeline
-    images = DATASETS.build({**validation, "type": "CocoUnlabelledDataset", "pipeline": pipeline})
-    model: Any = runner.bare_model.eval()
-    model.prepare_evidence(validation.metainfo.classes)
-    for index in range(len(images)):
-        weak = {key: [views["unsup_teacher"]] for key, views in images[index].items()}
-        batch = model.teacher.data_preprocessor(weak)
-        samples = batch["data_samples"]
-        outputs = run_teacher(model.teacher, batch["inputs"], samples, model.labeller.mediocre)
-        yield from model.label(outputs, samples)
+
+def material_of(runner: Any, run: Path) -> Material:
+    labelled, unlabelled = runner.train_dataloader.dataset.datasets
+
+    def detect(path: str) -> Detections | None:
+        packed = unlabelled.pipeline(dict(img_path=path))
+        return runner.bare_model.detect(packed) if packed else None
+
+    return Material(
+        labelled.metainfo["classes"],
+        examples_of(labelled),
+        [unlabelled.get_data_info(index)["img_path"] for index in range(len(unlabelled))],
+        detect,
+        run / "evidence_cache",
+    )

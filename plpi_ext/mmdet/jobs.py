@@ -27,6 +27,8 @@ def test(
     if out and not out.endswith(".json"):
         raise InputError(f"--out {out}: results are written as COCO JSON, so name a .json file")
     cfg = for_testing(configure(config, work_dir, cfg_options, launcher), checkpoint)
+    if cfg.get("data") and not cfg.data.get("val_annotations"):
+        raise InputError(f"{config} has nothing to score against; set data.val_annotations")
     if "sequencing" in cfg:
         raise InputError(f"{config} has no labels to score against; use plpi iss decode --model")
     if show_dir:

@@ -10,109 +10,87 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample, SampleList
 from mmdet.structures.bbox import bbox2roi
 from mmengine.config import ConfigDict
-from mmengine.dist import is_distributed
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from plpi_ext.core.boxes import has_area, project
+from plpi_ext.core.boxes import project
 from plpi_ext.core.pseco import assign_by_prediction, consistency_weights
 from plpi_ext.core.pseudo_labels import PseudoLabels
 from plpi_ext.errors import InputError
+from plpi_ext.evidence import EvidenceConfig
 from plpi_ext.mmdet.half_scale import FinerLevel, half_scale_features
-from plpi_ext.mmdet.teacher_output import TeacherOutput, run_teacher
-from plpi_ext.mmdet.teacher_student import EvidenceTeacherStudent, view_transform
+from plpi_ext.mmdet.teacher_output import TeacherOutput
+from plpi_ext.mmdet.teacher_student import TeacherStudent, summed, view_transform
+from plpi_ext.teaching.box_teacher import Losses
 
 LOSSES = ("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox")
-Losses = dict[str, Tensor]
 
 
 @MODELS.register_module()
-class PseCo(EvidenceTeacherStudent):
+class PseCo(TeacherStudent):
     """The loss is `sup_*` + `unlabelled_weight` · ramp · (`unsup_*` + `half_*`).
 
     Args:
-        detector: A Faster R-CNN. For this and the next two, see `EvidenceTeacherStudent`.
-        unlabelled_weight: The weight of each view of the unlabelled images.
+        detector: A Faster or Mask R-CNN. Arguments not listed are those of `TeacherStudent`.
         guided_assignment: Assign proposals by the teacher's predictions (PLA), not by their IoU.
         consistency_voting: Weigh each pseudo-box's regression by its positives' agreement (PCV).
         half_scale_view: Repeat the losses on a view of half the size (MSL).
-        regress_pseudo_boxes: Train the RoI head's box regression on pseudo-boxes.
     """
 
     def __init__(
         self,
         detector: ConfigDict,
         labeller: Mapping[str, Any] | None = None,
-        evidence: Mapping[str, Any] | None = None,
+        evidence: EvidenceConfig = None,
         unlabelled_weight: float = 2.0,
         guided_assignment: bool = True,
         consistency_voting: bool = True,
         half_scale_view: bool = True,
         regress_pseudo_boxes: bool = True,
     ) -> None:
-        super().__init__(detector, labeller, evidence)
+        labeller = dict(confident=0.5) | dict(labeller or {})
+        super().__init__(detector, labeller, evidence, unlabelled_weight, regress_pseudo_boxes)
         roi_head: Any = getattr(self.student, "roi_head", None)
-        if type(roi_head) is not StandardRoIHead or roi_head.with_mask:
+        if type(roi_head) is not StandardRoIHead:
             raise InputError(f"PseCo needs a Faster R-CNN, not this {detector['type']}")
-        self.unlabelled_weight = unlabelled_weight
         self.guided_assignment = guided_assignment
         self.consistency_voting = consistency_voting
-        self.regress_pseudo_boxes = regress_pseudo_boxes
+        self.proposing = self.teacher.train_cfg.rpn_proposal
         neck = getattr(self.student, "neck", None)
         self.finer_level = FinerLevel(neck) if half_scale_view else None
+        self.views = ("unsup", "half") if half_scale_view else ("unsup",)
+        self.loss_names = (*LOSSES, "loss_mask") if roi_head.with_mask else LOSSES
 
-    def loss(self, inputs: dict[str, Tensor], samples: dict[str, SampleList]) -> Losses:
-        """Every call has the same keys and reaches every parameter, so that no rank waits."""
-        supervised = self.student.loss(inputs["sup"], samples["sup"])
-        zero = inputs["sup"].new_zeros(())
-        losses = {f"sup_{name}": supervised.get(name, zero) for name in LOSSES}
-        views = ("unsup", "half") if self.finer_level else ("unsup",)
-        weight = self.unlabelled_weight * self.unlabelled_ramp
-        self.last_labelled = ()
-        unlabelled = self._unlabelled_losses(inputs, samples) if weight else [{} for _ in views]
-        for view, terms in zip(views, unlabelled, strict=True):
-            losses |= {f"{view}_{name}": weight * terms.get(name, zero) for name in LOSSES}
-        if is_distributed():
-            reached = sum(p.sum() for p in self.parameters() if p.requires_grad)
-            losses["sup_loss_cls"] = losses["sup_loss_cls"] + 0 * reached
-        return losses
-
-    def _unlabelled_losses(
-        self, inputs: dict[str, Tensor], samples: dict[str, SampleList]
+    def unlabelled_losses(
+        self,
+        images: Tensor,
+        strong: SampleList,
+        pseudo: Sequence[PseudoLabels],
+        weak: SampleList,
+        features: Any,
+        outputs: Sequence[TeacherOutput],
     ) -> list[Losses]:
-        weak, strong = samples["unsup_teacher"], samples["unsup_student"]
-        outputs = run_teacher(self.teacher, inputs["unsup_teacher"], weak, self.labeller.mediocre)
-        self.last_labelled = self.label(outputs, weak)
-        pseudo = [labelled.pseudo for labelled in self.last_labelled]
-        targets, sampled = zip(*map(self.targets, outputs, pseudo, weak, strong), strict=True)
-        images = inputs["unsup_student"]
+        sampled = list(map(self.sample_proposals, outputs, weak, strong))
+        targets = [sample.gt_instances for sample in strong]
         views = [self.student.extract_feat(images)]
         if self.finer_level:
             views.append(half_scale_features(self.student, self.finer_level, images))
         objects = [InstanceData(bboxes=t.bboxes, labels=t.labels * 0) for t in targets]
         metas = [sample.metainfo for sample in strong]
         rpn = self.student.rpn_head
-        losses = self.roi_losses(views, sampled)
-        for features, terms in zip(views, losses, strict=True):
-            by_level = rpn.loss_by_feat(*rpn(features), objects, metas)
-            terms.update({name: sum(levels) for name, levels in by_level.items()})
+        losses = self.roi_losses(views, sampled, self.regress_pseudo_boxes or pseudo[0].placed)
+        for levels, terms in zip(views, losses, strict=True):
+            terms.update(summed(rpn.loss_by_feat(*rpn(levels), objects, metas)))
         return losses
 
-    def targets(
-        self,
-        output: TeacherOutput,
-        pseudo: PseudoLabels,
-        weak: DetDataSample,
-        strong: DetDataSample,
-    ) -> tuple[InstanceData, SamplingResult]:
-        """One image's pseudo-boxes in the strong view, and the teacher's proposals to train on."""
-        to_strong = view_transform(strong)
-        weak_to_strong = to_strong @ view_transform(weak).inverse()
+    def sample_proposals(
+        self, output: TeacherOutput, weak: DetDataSample, strong: DetDataSample
+    ) -> SamplingResult:
+        """The teacher's proposals to train on, assigned to the pseudo-boxes of `strong`."""
+        targets = strong.gt_instances
+        weak_to_strong = view_transform(strong) @ view_transform(weak).inverse()
         proposals = project(output.proposals, weak_to_strong, strong.img_shape)
         predicted = project(output.predicted, weak_to_strong, strong.img_shape)
-        boxes = project(pseudo.boxes, to_strong, strong.img_shape)
-        used = pseudo.accepted & has_area(boxes)
-        targets = InstanceData(bboxes=boxes[used], labels=pseudo.labels[used])
         candidates = InstanceData(priors=proposals)
         roi_head = self.student.roi_head
         if self.guided_assignment:
@@ -124,10 +102,10 @@ class PseCo(EvidenceTeacherStudent):
             assigned = AssignResult(len(targets), owner + 1, overlaps, labels)
         else:
             assigned = roi_head.bbox_assigner.assign(candidates, targets)
-        return targets, roi_head.bbox_sampler.sample(assigned, candidates, targets)
+        return roi_head.bbox_sampler.sample(assigned, candidates, targets)
 
     def roi_losses(
-        self, views: Sequence[tuple[Tensor, ...]], sampled: Sequence[SamplingResult]
+        self, views: Sequence[tuple[Tensor, ...]], sampled: Sequence[SamplingResult], regress: bool
     ) -> list[Losses]:
         """Each view's RoI losses. All share RoIs, targets and the first view's voting weights."""
         roi_head = self.student.roi_head
@@ -138,7 +116,7 @@ class PseCo(EvidenceTeacherStudent):
             sampled, roi_head.train_cfg
         )
         predictions = [roi_head._bbox_forward(features, rois) for features in views]
-        if not self.regress_pseudo_boxes:
+        if not regress:
             box_weights.zero_()
         elif self.consistency_voting:
             positive = labels < roi_head.bbox_head.num_classes

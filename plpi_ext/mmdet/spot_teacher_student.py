@@ -14,12 +14,11 @@ from plpi_ext.core.consensus import MedianConsensusPseudoLabeller
 from plpi_ext.core.letter_labels import LetterPseudoLabeller
 from plpi_ext.core.pseudo_labels import PseudoLabels
 from plpi_ext.core.spot_targets import SpotTargets, overlay
-from plpi_ext.engine.hook_driven import HookDriven
-from plpi_ext.engine.teacher_hook import LabelledImage
 from plpi_ext.errors import InputError
 from plpi_ext.evidence import build_evidence, consult_on_letters
 from plpi_ext.mmdet.spot_detector import Spots
 from plpi_ext.settings import build_checked
+from plpi_ext.teaching.hook_driven import HookDriven, LabelledImage
 
 # Bounds on a tile's foreground spots, as shares of those that thresholds find in it. On faint
 # images a teacher left to itself ends up seeing no spot at all, or spots everywhere.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from plpi_ext.engine.checkpoints import read_checkpoint
 from plpi_ext.engine.jobs import configure, for_testing, train
 from plpi_ext.errors import InputError
+from plpi_ext.io.checkpoints import read_checkpoint
 from plpi_ext.mmseg.expansion import expand_stock
 from plpi_ext.mmseg.runner import PURunner
 from plpi_ext.mmseg.stock_batches import StockBatches

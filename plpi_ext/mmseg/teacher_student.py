@@ -15,11 +15,11 @@ from plpi_ext.core.dice import pixel_losses
 from plpi_ext.core.pixel_classes import FULL_HEAT, soft_targets
 from plpi_ext.core.precision import autocast_forward
 from plpi_ext.core.tiling import Tile, Windows
-from plpi_ext.engine.hook_driven import HookDriven
 from plpi_ext.errors import InputError
 from plpi_ext.mmseg.cases import Case
 from plpi_ext.mmseg.task import Task, View
 from plpi_ext.settings import build_checked
+from plpi_ext.teaching.hook_driven import HookDriven
 
 
 def _with_background(foreground: Tensor, axis: int) -> Tensor:

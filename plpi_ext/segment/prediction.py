@@ -11,32 +11,26 @@ from tqdm import tqdm
 
 from plpi_ext.core.centre_lines import trace
 from plpi_ext.core.precision import compute_dtype
-from plpi_ext.engine.checkpoints import latest_checkpoint, read_checkpoint
 from plpi_ext.errors import InputError
 from plpi_ext.io.centre_lines import write_swc
+from plpi_ext.io.checkpoints import load_weights, read_checkpoint
 from plpi_ext.io.rasters import result_suffix, write_raster
+from plpi_ext.io.run_folders import checkpoint_of, refuse_unfinished
 from plpi_ext.mmseg.cases import Case, Places, cases_in
 from plpi_ext.mmseg.teacher_student import PatchTeacherStudent
 
 
 def load_model(run: str | Path) -> PatchTeacherStudent:
     """From a run's last checkpoint, or from a checkpoint file."""
-    path = Path(run) if Path(run).is_file() else latest_checkpoint(run)
-    if path is None:
-        raise InputError(f"{run} holds no checkpoint; is it the --out of plpi segment train?")
+    path = checkpoint_of(run)
     checkpoint = read_checkpoint(path)
     settings = dict(checkpoint["meta"].get("model", {}))
     if settings.pop("type", None) != "PatchTeacherStudent":
         raise InputError(f"{path} is not from plpi segment train or a config with a data block")
-    done, planned = (checkpoint["message_hub"]["runtime_info"][k] for k in ("iter", "max_iters"))
-    if Path(run).is_dir() and done + 1 < planned:
-        raise InputError(
-            f"{run} stopped at step {done + 1} of {planned}; finish it with --resume, "
-            f"or give {path} in its place"
-        )
+    refuse_unfinished(run, checkpoint)
     init_default_scope("mmseg")
     model = PatchTeacherStudent(**ConfigDict(settings))
-    model.load_state_dict(checkpoint["state_dict"])
+    load_weights(model.teacher, checkpoint["state_dict"], path)
     model.use_precision(compute_dtype("auto", torch.device(get_device())))
     model.to(get_device())
     return model

@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,11 +9,11 @@ from typing import Any
 
 from mmengine.config import Config
 
-from plpi_ext.engine.checkpoints import latest_checkpoint
 from plpi_ext.engine.config_files import load_config
-from plpi_ext.engine.progress import ProgressHook
+from plpi_ext.engine.progress import train_with_bar
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import write_json
+from plpi_ext.io.run_folders import check_out_folder, latest_checkpoint
 from plpi_ext.mmseg import PURunner
 from plpi_ext.mmseg.cases import Places
 from plpi_ext.mmseg.expansion import split_of
@@ -27,16 +26,6 @@ OUTPUTS = ("config.py", "metrics.json", "report.html", "pseudo_labels", "iter_*.
 def _absolute(places: Places | None) -> list[str] | None:
     listed = [places] if isinstance(places, (str, Path)) else places
     return [str(Path(place).absolute()) for place in listed] if listed else None
-
-
-def _check_folder(out: Path, resume: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and a run needs a folder")
-    if not resume and (taken := [path for name in OUTPUTS for path in out.glob(name)]):
-        raise InputError(
-            f"{out} already holds {taken[0].name}; pass --resume to go on with its run, "
-            "or choose another --out"
-        )
 
 
 def _set_method(cfg: Config, method: str | None, unlabelled: Places | None) -> None:
@@ -75,7 +64,7 @@ def train_files(
         raise InputError(f"config {config} is not a segmentation config with a data block")
     if seed < 0:
         raise InputError("seed must be at least 0")
-    _check_folder(out, resume)
+    check_out_folder(out, OUTPUTS, resume)
     files = dict(images=images, masks=masks, val_images=val_images, val_masks=val_masks)
     cfg.data = {key: _absolute(places) for key, places in files.items()}
     cfg.fold, cfg.work_dir, cfg.randomness = None, str(out), dict(seed=seed)
@@ -87,12 +76,7 @@ def train_files(
     with redirect_stdout(io.StringIO()):  # the log is in the folder too
         runner = PURunner.from_cfg(Config(cfg.to_dict()))  # nameless, so saved as config.py
     print(runner.describe(), flush=True)
-    warnings = logging.StreamHandler()
-    warnings.setLevel(logging.WARNING)
-    runner.logger.addHandler(warnings)
-    with redirect_stdout(io.StringIO()):
-        runner.register_hook(ProgressHook("Training"))
-        runner.train()
+    train_with_bar(runner)
 
     saved = out / "metrics.json"
     metrics = json.loads(saved.read_bytes()) if runner.scored else dict(step=runner.iter)

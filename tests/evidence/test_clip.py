@@ -23,8 +23,9 @@ def query(image, where, context=()):
     return Query(str(image.shape), pixels, where, allowed, context)
 
 
-def prepared(**settings):
+def prepared(cache_folder=None, **settings):
     evidence = CLIPEvidence(**settings)
+    evidence.cache_folder = cache_folder
     evidence.prepare(NAMES, CPU)
     return evidence
 
@@ -34,20 +35,29 @@ def openai_file():
     return open_clip.download_pretrained(open_clip.get_pretrained_cfg("ViT-B-32", "openai"))
 
 
-def test_crops_are_named_and_remembered():
+def test_crops_are_named_and_remembered(tmp_path):
     wall = np.repeat(data.brick()[:300, :300, None], 3, axis=2)
     image = np.hstack(
         [data.chelsea()[:, 75:375], data.coffee()[::4, ::4].repeat(3, 0).repeat(3, 1), wall]
     )
     asked = query(image, boxes([0, 0, 300, 300], [375, 0, 675, 300], [750, 0, 1050, 300]))
-    evidence = prepared()
+    evidence = prepared(tmp_path)
     cat, both = evidence.log_likelihoods([query(data.chelsea(), boxes(75, 0, 375, 300)), asked])
     assert cat.argmax(1).tolist() == [2]
     assert both.argmax(1).tolist() == [2, 1, 3]
-    assert not any(weight.requires_grad for weight in evidence.encoder.network.parameters())
+    assert not any(weight.requires_grad for weight in evidence.encoder.frozen.network.parameters())
 
+    evidence.encoder.embed_images = None
     (again,) = evidence.log_likelihoods([replace(asked, boxes=asked.boxes[[2, 0]] + 5)])
-    assert torch.equal(again, both[[2, 0]]) and len(evidence.cache) == 4
+    assert torch.equal(again, both[[2, 0]])
+
+
+def test_prompts_replace_names_and_must_name_a_class():
+    evidence = prepared(prompts={"rocket": ["cat", "kitten"], "cat": "rocket"})
+    (rows,) = evidence.log_likelihoods([query(data.chelsea(), boxes(75, 0, 375, 300))])
+    assert NAMES[rows.argmax()] == "rocket"
+    with pytest.raises(InputError, match="a prompt for 'dog'"):
+        prepared(prompts={"dog": "puppy"})
 
 
 def test_the_scene_is_scored_whole_for_the_allowed_classes():
@@ -61,7 +71,7 @@ def test_the_scene_is_scored_whole_for_the_allowed_classes():
 @pytest.mark.parametrize("local", [False, True])
 def test_openai_weights_get_quick_gelu(local, openai_file):
     encoder = CLIPEncoder("ViT-B-32", openai_file if local else "openai", None, CPU)
-    activations = {type(layer).__name__ for layer in encoder.network.modules()}
+    activations = {type(layer).__name__ for layer in encoder.frozen.network.modules()}
     assert "QuickGELU" in activations and "GELU" not in activations
 
 

@@ -3,7 +3,8 @@ from mmdet.registry import MODELS
 from mmengine.config import Config
 
 from plpi_ext.demo.collages import data_options
-from plpi_ext.engine.config_files import SHIPPED, load_config
+from plpi_ext.engine.config_files import load_config
+from plpi_ext.io.config_paths import SHIPPED
 from plpi_ext.mmdet.expansion import expand
 
 DETECTION = sorted(path.stem for path in SHIPPED.glob("*.py") if not path.stem.startswith("iss_"))
@@ -13,9 +14,10 @@ DETECTION = sorted(path.stem for path in SHIPPED.glob("*.py") if not path.stem.s
 def test_every_config_builds(name, collages):
     cfg = expand(load_config(name, data_options(collages)))
     model = MODELS.build(cfg.model)
-    assert getattr(model, "student", model).roi_head.bbox_head.num_classes == 5
-    assert (getattr(model, "evidence", None) is not None) == ("plepi" in name)
-    if "plepi" in name:
+    detector = getattr(model, "student", model)
+    assert getattr(detector, "roi_head", detector).bbox_head.num_classes == 5
+    assert bool(hasattr(model, "labelling") and model.labelling.sources) == ("plepi" in name)
+    if "plepi" in name and "gpu" not in name:
         assert len((SHIPPED / f"{name}.py").read_text().splitlines()) <= 15
 
 

@@ -74,7 +74,7 @@ def test_a_bare_folder_skips_a_damaged_image(own_copy, tmp_path):
     _, folder = training_sets([*own_copy, "fold=None", f"plepi.unlabelled={tmp_path / 'val'}"])
     sample = folder[0]["data_samples"]["unsup_teacher"]
     assert not sample.img_path.endswith("/0.jpg") and "hidden_truth" not in sample
-    assert folder.pipeline.transforms[0].skipped == {str(tmp_path / "val/0.jpg")}
+    assert folder.pipeline.transforms[0].reader.skipped == {str(tmp_path / "val/0.jpg")}
     for path in (tmp_path / "val").iterdir():
         path.write_text("not a picture")
     with pytest.raises(InputError, match="none of the 4 unlabelled images can be read"):

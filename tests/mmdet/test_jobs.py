@@ -6,11 +6,11 @@ import shutil
 import pytest
 import torch
 
-from plpi_ext.engine import teacher_hook
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
 from plpi_ext.mmdet import PLePIRunner, jobs
 from plpi_ext.mmdet.views import LoadUnlabelledImage
+from plpi_ext.teaching import driver
 
 
 def load(path):
@@ -25,7 +25,10 @@ def last_log_record(folder):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, tiny_semi):
     folder = tmp_path_factory.mktemp("run")
-    jobs.train("pseco_plepi_cpu", str(folder), [*tiny_semi, "plepi.picture_interval=2"])
+    fixed_rule = ["plepi.evidence.type=CLIPEvidence", "plepi.labeller.accept=0.6"]
+    jobs.train(
+        "pseco_plepi_cpu", str(folder), [*tiny_semi, *fixed_rule, "plepi.picture_interval=2"]
+    )
     return folder
 
 
@@ -123,7 +126,7 @@ def test_load_from_keeps_a_paired_teacher(run, tiny_semi, tmp_path):
 
 
 def test_a_silent_teacher_on_a_bare_folder(collages, tiny_semi, tmp_path, monkeypatch):
-    monkeypatch.setattr(teacher_hook, "SILENT_STEPS", 2)
+    monkeypatch.setattr(driver, "SILENT_STEPS", 2)
     options = [*tiny_semi, f"plepi.unlabelled={collages / 'val'}", "fold=None"]
     jobs.train("pseco_cpu", str(tmp_path), options)
     assert "No pseudo-box for 2 steps" in next(tmp_path.glob("*/*.log")).read_text()

@@ -7,7 +7,9 @@ from helpers import boxes
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.runner import Runner
+from mmengine.structures import InstanceData
 
+from plpi_ext.core.lessons import in_view
 from plpi_ext.core.pseudo_labels import BoxPseudoLabeller
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
@@ -54,7 +56,7 @@ def test_the_teacher_finds_what_the_stock_detector_predicts(build):
     )
     assert model.student.training and not model.teacher.training
     images, samples = batch["inputs"]["unsup_teacher"], batch["data_samples"]["unsup_teacher"]
-    output = run_teacher(model.teacher, images, samples, 0.01)[1]
+    output = run_teacher(model.teacher, model.teacher.extract_feat(images), samples, 0.01)[1]
     stock = model.teacher.predict(images, samples, rescale=False)[1].pred_instances
     assert len(stock) and torch.equal(output.boxes, stock.bboxes)
     assert torch.equal(output.scores.gather(1, output.labels[:, None])[:, 0], stock.scores)
@@ -87,7 +89,9 @@ def worked_targets(model):
         )
         for z in (1, 2)
     )
-    return model.targets(output, pseudo, weak, strong)
+    taught, labels = in_view(pseudo, strong.homography_matrix, strong.img_shape)
+    strong.gt_instances = InstanceData(bboxes=taught, labels=labels)
+    return strong.gt_instances, model.sample_proposals(output, weak, strong)
 
 
 @pytest.mark.parametrize(
@@ -110,11 +114,12 @@ def test_regression_loss_with_worked_numbers(build):
     views = [model.student.extract_feat(torch.randn(1, 3, 224, 224))]
     # Zero deltas predict the proposal, 20 x 6, for a box of 20 x 20. Four RoIs are sampled.
     plain = ((10 - 3) / 6 / 0.1 + math.log(20 / 6) / 0.2) / 4
-    assert model.roi_losses(views, sampled)[0]["loss_bbox"].item() == pytest.approx(0.3 * plain)
+    assert model.roi_losses(views, sampled, True)[0]["loss_bbox"].item() == pytest.approx(
+        0.3 * plain
+    )
     model.consistency_voting = False
-    assert model.roi_losses(views, sampled)[0]["loss_bbox"].item() == pytest.approx(plain)
-    model.regress_pseudo_boxes = False
-    assert model.roi_losses(views, sampled)[0]["loss_bbox"] == 0
+    assert model.roi_losses(views, sampled, True)[0]["loss_bbox"].item() == pytest.approx(plain)
+    assert model.roi_losses(views, sampled, False)[0]["loss_bbox"] == 0
 
 
 def test_the_ramp_scales_the_eight_unlabelled_terms(build):

@@ -6,14 +6,10 @@ import pytest
 import torch
 from mmengine.logging import MessageHub
 
-from plpi_ext.engine.checkpoints import (
-    FORMAT_VERSION,
-    latest_checkpoint,
-    read_checkpoint,
-    stored_classes,
-)
 from plpi_ext.engine.weights import load_backbone
 from plpi_ext.errors import InputError
+from plpi_ext.io.checkpoints import FORMAT_VERSION, read_checkpoint, stored_classes
+from plpi_ext.io.run_folders import latest_checkpoint
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,28 @@
-"""What every teacher-student model keeps for `PLePITeacherHook`."""
+"""What every teacher-student model keeps for the hook that drives it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from plpi_ext.engine.teacher_hook import LabelledImage
+from plpi_ext.core.pseudo_labels import PseudoLabels
+from plpi_ext.core.statistics import Truth
 from plpi_ext.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    """An unlabelled image (3, H, W), its pseudo-labels, and its hidden truth if there is any.
+
+    `unaided` holds the boxes and classes that the teacher would have taught without evidence.
+    """
+
+    image: Tensor
+    pseudo: PseudoLabels
+    truth: Truth | None
+    unaided: Truth | None = None
 
 
 class HookDriven(nn.Module):
@@ -15,7 +30,7 @@ class HookDriven(nn.Module):
 
     teacher: Any
     student: Any
-    teacher_updates: Tensor
+    teacher_updates: Tensor  # a buffer, so that a loaded teacher is not averaged away
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

@@ -1,0 +1,1 @@
+"""`plpi detect`: detection for people with a folder of images and labels."""

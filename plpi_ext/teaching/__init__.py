@@ -1,0 +1,1 @@
+"""What the teacher of every adapter does, whatever its framework."""
