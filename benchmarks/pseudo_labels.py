@@ -50,7 +50,7 @@ def measure(fold: Fold) -> dict[str, int]:
     )
     labelling = runner.bare_model.labelling
     labelling.follow_teacher()
-    alone, fused, taught, objects = [], [], [], 0
+    alone, fused, taught, objects = [], list[Tensor](), list[Tensor](), 0
     for truth in sample_of(examples_of(runner.train_dataloader.dataset.datasets[1]), IMAGES):
         found = labelling.material.detect(truth.key)
         (pseudo,) = labelling.label([found])

@@ -5,6 +5,7 @@ keeps its own thresholds, augmentations, sampler, hook and runner. Run `benchmar
 """
 
 import time
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mmengine.config import Config
@@ -12,14 +13,19 @@ from mmengine.hooks import Hook
 from mmengine.hub import get_config
 from mmengine.runner import Runner
 
-from benchmarks.runs import Fold, fold_from_arguments, saved_result
+from benchmarks.runs import Fold, fold_parser, folds_of, print_table, saved_result
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.mmdet import PLePIRunner
 from plpi_ext.mmdet.expansion import expand
 
-WARM_UP, TIMED = 10, 60
+WARM_UP, TIMED = 5, 30
 STOCK = "mmdet::soft_teacher/soft-teacher_faster-rcnn_r50-caffe_fpn_180k_semi-0.1-coco.py"
 STOCK_ROW = "SoftTeacher (stock)"
+ROWS = {
+    "PseCo": "pseco_cpu",
+    "PseCo + PLePI, cold cache": "pseco_plepi_cpu",
+    "PseCo + PLePI, warm cache": "pseco_plepi_cpu",
+}
 
 
 class _Stopwatch(Hook):
@@ -35,7 +41,7 @@ class _Stopwatch(Hook):
 def _ours(fold: Fold, config: str, precision: str, steps: int) -> Config:
     cfg = load_config(config, [*fold.options, "plepi.burn_in=0", "plepi.ramp=0"])
     cfg.update(precision=precision, log_level="ERROR", work_dir=str(fold.folder / "timing"))
-    cfg.load_from = str(fold.checkpoint("plepi"))
+    cfg.load_from = str(fold.checkpoint("pseco_plepi"))
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = cfg.default_hooks.checkpoint = None
     cfg.train_cfg.max_iters = steps
     cfg.optim_wrapper.optimizer.lr = 0.0  # the same work, and every row keeps the same weights
@@ -72,28 +78,22 @@ def _seconds_per_step(runner: Runner) -> float:
 
 
 def measure(fold: Fold) -> dict[str, float]:
+    """Every row sees the same images, so the cold row leaves their embeddings for the next."""
     steps = WARM_UP + TIMED
-    stock = Runner.from_cfg(_soft_teacher(fold, steps))
-    seconds = {STOCK_ROW: _seconds_per_step(stock)}
-    images = len(stock.train_dataloader.dataset.datasets[1])
-    two_passes = 2 * images // stock.train_dataloader.sampler.num_per_source[1]
-    for row, config, precision, extra in (
-        ("PseCo, float32", "pseco_cpu", "fp32", 0),
-        ("PseCo", "pseco_cpu", "auto", 0),
-        ("PseCo + PLePI, first pass", "pseco_plepi_cpu", "auto", 0),
-        ("PseCo + PLePI, third pass", "pseco_plepi_cpu", "auto", two_passes),
-    ):
-        cfg = _ours(fold, config, precision, steps + extra)
-        seconds[row] = _seconds_per_step(PLePIRunner.from_cfg(cfg))
+    seconds = {STOCK_ROW: _seconds_per_step(Runner.from_cfg(_soft_teacher(fold, steps)))}
+    with TemporaryDirectory() as folder:
+        for row, config in ROWS.items():
+            cfg = _ours(fold, config, "auto", steps)
+            cfg.work_dir = folder
+            seconds[row] = _seconds_per_step(PLePIRunner.from_cfg(cfg))
     return seconds
 
 
 def main() -> None:
-    fold = fold_from_arguments(__doc__)
+    (fold,) = folds_of(fold_parser(__doc__).parse_args())
     seconds = saved_result(fold.folder / "step_time.json", lambda: measure(fold))
-    print("\n| Method | Seconds a step | Speed against SoftTeacher |\n|---|---|---|")
-    for row, value in seconds.items():
-        print(f"| {row} | {value:.3f} | {seconds[STOCK_ROW] / value:.2f}x |")
+    rows = [[row, f"{s:.3f}", f"{seconds[STOCK_ROW] / s:.2f}x"] for row, s in seconds.items()]
+    print_table(["Method", "Seconds a step", "Speed against SoftTeacher"], rows)
 
 
 if __name__ == "__main__":

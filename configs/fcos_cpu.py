@@ -25,6 +25,6 @@ model = dict(
         nms_pre=100, score_thr=0.02, nms=dict(type="nms", iou_threshold=0.5), max_per_img=100
     ),
 )
-plepi = dict(labeller=dict(confident=0.3))  # centerness lowers every score
+plepi = dict()
 train_dataloader = dict(batch_size=4)
 auto_scale_lr = dict(base_batch_size=4)

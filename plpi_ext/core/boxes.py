@@ -1,5 +1,7 @@
 """Box geometry, always in float32: half-precision areas overflow above 256 x 256."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -41,7 +43,7 @@ def has_area(boxes: Tensor) -> Tensor:
     return (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
 
 
-def project(boxes: Tensor, affine: Tensor, size: tuple[int, int]) -> Tensor:
+def project(boxes: Tensor, affine: Tensor, size: Sequence[int]) -> Tensor:
     """Map boxes (N, 4) by `affine` (3, 3), enclose their corners and clip to `size` (h, w)."""
     affine = affine.to(boxes.device, torch.float32)
     corners = boxes.float()[:, [0, 1, 2, 1, 2, 3, 0, 3]].view(-1, 4, 1, 2)

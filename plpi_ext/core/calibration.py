@@ -102,11 +102,15 @@ def fit_helpful(scores: Tensor, outcomes: Tensor, images: Tensor) -> Pooling:
     return fit_pooling(scores, outcomes, used)
 
 
-def shift_to_count(logits: Tensor, count: float, highest: float) -> float:
-    """The shift of `logits` (N,), up to `highest`, at which their probabilities sum to `count`."""
+def shift_to_count(logits: Tensor, count: float, highest: float, least: float = 0.0) -> float:
+    """The shift of `logits` (N,), up to `highest`, at which their probabilities sum to `count`.
+
+    Those below `least` are left out: many small errors would use up the count.
+    """
 
     def surplus(shift: float) -> float:
-        return float((logits.double() + shift).sigmoid().sum()) - max(count, 1e-3)
+        probabilities = (logits.double() + shift).sigmoid()
+        return float(probabilities[probabilities >= least].sum()) - max(count, 1e-3)
 
     return highest if surplus(highest) <= 0 else float(brentq(surplus, -WIDEST, highest))
 

@@ -83,6 +83,7 @@ class BoxPseudoLabeller:
         max_overlap: A mediocre box that overlaps a better box by a larger IoU is dropped.
         max_nesting: So is one nested, by a larger share, with a better box of its class.
         max_mediocre: The most mediocre boxes of an image, which bounds the evidence's cost.
+        ignore_mediocre: Ignore those that are not accepted, where they would be background.
     """
 
     confident: float = 0.5
@@ -93,6 +94,7 @@ class BoxPseudoLabeller:
     max_overlap: float = 0.5
     max_nesting: float = 0.7
     max_mediocre: int = 8
+    ignore_mediocre: bool = False
 
     def __post_init__(self) -> None:
         ConfidenceBands(self.confident, self.mediocre)
@@ -122,9 +124,9 @@ class BoxPseudoLabeller:
         parts = nested_in_better(boxes[kept], labels[kept], self.max_nesting)[len(sure) :]
         kept = torch.cat([sure, unsure[~parts][: self.max_mediocre]])
         confident = torch.arange(len(kept), device=kept.device) < len(sure)
-        labels = labels[kept]
+        labels, ignored = labels[kept], ~confident if self.ignore_mediocre else None
         return PseudoLabels(
-            boxes[kept], scores[kept], labels, confident, labels, score[kept], accepted=confident
+            boxes[kept], scores[kept], labels, confident, labels, score[kept], confident, ignored
         )
 
     def doubted(self, proposed: PseudoLabels) -> Tensor:
@@ -151,7 +153,8 @@ class BoxPseudoLabeller:
         accepted = proposed.confident | confirmed
         if self.review_confident:
             accepted = self._without_duplicates(proposed, labels, accepted)
-        return replace(proposed, labels=labels, scores=scores, accepted=accepted)
+        ignored = ~accepted if self.ignore_mediocre else None
+        return replace(proposed, labels=labels, scores=scores, accepted=accepted, ignored=ignored)
 
     def _without_duplicates(self, proposed: PseudoLabels, labels: Tensor, kept: Tensor) -> Tensor:
         """An object detected as two classes is one pseudo-box once both have the same class."""

@@ -13,7 +13,7 @@ from plpi_ext.errors import InputError
 
 CANDIDATE_OVERLAP = 0.7  # looser than the final NMS, so that the evidence has a choice
 NESTED_PENALTY = 2.0  # in log odds
-TEACHER_SLIPS = 0.05  # keeps a sure teacher open to correction
+SHARPENING = 2  # or the many classes that a teacher barely scores would outweigh its choice
 LEAST_BELIEF = 0.4
 
 
@@ -63,10 +63,15 @@ class CalibratedLabeller:
         kept: Tensor = nms(boxes, odds, self.max_overlap)
         return kept[odds[kept].sigmoid() >= self.unsure]
 
-    def classify(self, listed: PseudoLabels, odds: Tensor, log_ratios: Tensor) -> PseudoLabels:
-        """Fuse classes with the evidence (N, K). A score becomes the belief in box and class."""
-        teacher = torch.nn.functional.normalize(listed.teacher_scores, p=1, dim=1)
-        teacher = teacher * (1 - TEACHER_SLIPS) + TEACHER_SLIPS / teacher.shape[1]
+    def classify(
+        self, listed: PseudoLabels, odds: Tensor, log_ratios: Tensor, slips: float = 0.0
+    ) -> PseudoLabels:
+        """Fuse classes with the evidence (N, K). A score becomes the belief in box and class.
+
+        `slips` is the share of boxes on which the teacher's class means nothing, however sure.
+        """
+        teacher = torch.nn.functional.normalize(listed.teacher_scores**SHARPENING, p=1, dim=1)
+        teacher = teacher * (1 - slips) + slips / teacher.shape[1]
         in_class, labels = fuse(teacher, log_ratios).max(dim=1)
         nested = nested_in_better(listed.boxes, labels, self.max_nesting)
         beliefs = (odds - NESTED_PENALTY * nested).sigmoid() * in_class.exp()

@@ -1,7 +1,6 @@
 """What `plpi train` and `plpi test` do with a Detectron2 config. The arguments are their flags."""
 
 import atexit
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,7 +43,6 @@ def configure(
     if amp:
         (cfg.SOLVER.AMP if is_yaml else cfg.train.amp)["ENABLED" if is_yaml else "enabled"] = True
     setup_logger(node[key], comm.get_rank())
-    logging.getLogger("iopath").setLevel(logging.CRITICAL)  # it tells of failed telemetry
     seed = node.get("SEED" if is_yaml else "seed", -1)
     seed_all_rng(max(seed, 0) + comm.get_rank())
     return cfg

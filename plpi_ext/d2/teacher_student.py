@@ -19,9 +19,9 @@ from plpi_ext.d2.settings import PLePISettings
 from plpi_ext.d2.teacher_output import activation_of, run_teacher
 from plpi_ext.errors import InputError
 from plpi_ext.settings import build_checked
-from plpi_ext.teaching.box_teacher import CONFIDENT, BoxTeacher, Losses, without_regression
+from plpi_ext.teaching.box_teacher import BoxTeacher, Losses, without_regression
 from plpi_ext.teaching.material import Detections
-from plpi_ext.teaching.rules import build_labelling
+from plpi_ext.teaching.rules import USUAL_RULES, build_labelling
 
 LAYERED = ("backbone", "head", "proposal_generator.rpn_head", "roi_heads.box_head")
 
@@ -45,8 +45,8 @@ class TeacherStudent(BoxTeacher):
         super().__init__()
         activation = activation_of(detector)
         self.student, self.teacher = detector, copy.deepcopy(detector).requires_grad_(False)
-        labeller = dict(confident=CONFIDENT[activation]) | dict(settings.labeller)
-        self.labelling = build_labelling(labeller, settings.evidence)
+        usual = USUAL_RULES[activation]
+        self.labelling = build_labelling(settings.labeller, settings.evidence, usual)
         self.settings, self.unlabelled_weight = settings, settings.unlabelled_weight
         if settings.grouped and activation != "softmax":
             raise InputError("GROUPED images need an RPN to agree on, and RetinaNet has none")

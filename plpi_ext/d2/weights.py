@@ -40,7 +40,7 @@ def _resnet_weights(source: str, detector: Any) -> dict[str, Tensor]:
 def load_start(model: Any, source: str, excuse: Callable[[str], None]) -> tuple[Checkpoint, bool]:
     """Load a pair from `source`, and say whether that held a whole detector."""
     if source.startswith("hf://") or source.endswith(".safetensors"):
-        checkpoint = dict(state_dict=_resnet_weights(source, model.student), meta={})
+        checkpoint: Checkpoint = dict(state_dict=_resnet_weights(source, model.student), meta={})
     else:
         try:
             checkpoint = read_checkpoint(PathManager.get_local_path(source))
@@ -51,5 +51,5 @@ def load_start(model: Any, source: str, excuse: Callable[[str], None]) -> tuple[
     if not any("backbone." in name for name in weights):  # a classifier's, or Caffe2's
         caffe2 = source.endswith(".pkl") and checkpoint.get("__author__", "Caffe2") == "Caffe2"
         weights = align_and_update_state_dicts(model.student.state_dict(), weights, caffe2)
-        excuse = str  # type: ignore[assignment]  # a backbone is expected to leave gaps
+        return checkpoint, load_weights(model, weights, source, lambda _: None)  # gaps are usual
     return checkpoint, load_weights(model, weights, source, excuse)

@@ -57,9 +57,8 @@ def _recipe(coco: Coco, options: Sequence[str]) -> Config:
     if torch.cuda.is_available():
         return load_config("pseco_plepi_gpu", options)
     side = _size_for(coco)
-    steps = ("train_dataloader.dataset.pipeline.2", "val_dataloader.dataset.pipeline.1")
-    steps += ("test_dataloader.dataset.pipeline.1",)
-    sizes = [f"{step}.scale=({side},{side})" for step in steps]
+    steps = dict(train=2, val=1, test=1).items()
+    sizes = [f"{split}_dataloader.dataset.pipeline.{n}.scale=({side},{side})" for split, n in steps]
     return load_config(
         "pseco_plepi_cpu", [*sizes, "plepi.burn_in=None", "plepi.ramp=None", *options]
     )
@@ -128,6 +127,7 @@ def train_files(
         dict(root=str(out.absolute()), train_images=str(Path(images).absolute())),
     )
     cfg.data.train_annotations = _keep(out, "train.json", train)
+    listed = _keep(out, "unlabelled.json", others)
     if val:
         cfg.data.val_annotations = _keep(out, "val.json", val)
         cfg.data.val_images = str(Path(val_images).absolute())
@@ -135,7 +135,7 @@ def train_files(
         block = cfg.get("plepi") or {}
         if sources and (block.get("evidence") or {}).get("type") == sources["type"]:
             sources = block["evidence"] | sources
-        cfg.plepi = block | dict(unlabelled=_keep(out, "unlabelled.json", others), evidence=sources)
+        cfg.plepi = block | dict(unlabelled=listed, evidence=sources)
     else:
         cfg.plepi = None
     if iters:

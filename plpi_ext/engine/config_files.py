@@ -1,6 +1,7 @@
 """Reading OpenMMLab configs."""
 
 import ast
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from mmengine.config import Config, DictAction
 from mmengine.config.utils import MODULE2PACKAGE
 
 from plpi_ext.errors import InputError
+from plpi_ext.io.atomic import atomic_path
 from plpi_ext.io.config_paths import find_config, split_override
 
 # `_base_ = "mmseg::..."` looks for a distribution that the maintained fork has renamed.
@@ -31,6 +33,12 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
         raise InputError(f"cannot read config {path}: {error}") from error
     cfg.merge_from_dict(dict(map(_parse_override, overrides)))
     return cfg
+
+
+def save_config(cfg: Config, path: Path) -> None:
+    """Braces in names are escaped, or mmengine would fill them in as it reads the file."""
+    with atomic_path(path) as partial:
+        partial.write_text(re.sub(r"(?<=\{)\{", r"\\x7b", cfg.pretty_text), encoding="utf-8")
 
 
 def _parse_override(override: str) -> tuple[str, Any]:

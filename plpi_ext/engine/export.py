@@ -8,7 +8,7 @@ from mmengine.config import Config
 from mmengine.registry import MODELS, TRANSFORMS
 from torch import nn
 
-from plpi_ext.io.atomic import atomic_path
+from plpi_ext.engine.config_files import save_config
 from plpi_ext.io.checkpoints import Checkpoint, write_plain
 
 
@@ -52,7 +52,6 @@ def write_export(
     if imports := [name for name in imports if ours or not name.startswith("plpi_ext")]:
         plain = dict(plain, custom_imports=dict(imports=imports))
     write_plain(paths[1], model, (), meta=dict(dataset_meta=saved["meta"].get("dataset_meta", {})))
-    with atomic_path(paths[0]) as partial:
-        Config(plain).dump(partial)
+    save_config(Config(plain), paths[0])
     needs = f"need plpi_ext, for {', '.join(ours)}" if ours else "run without plpi_ext"
     print(f"{paths[0]} and {paths[1]} {needs}")

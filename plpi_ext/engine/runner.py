@@ -12,6 +12,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from plpi_ext.core.ranks import leave_process_group
+from plpi_ext.engine.config_files import save_config
 from plpi_ext.engine.quiet import is_worth_logging
 from plpi_ext.errors import InputError
 from plpi_ext.io import checkpoints, run_folders
@@ -27,9 +28,8 @@ class GuardedRunner(Runner):
     trained_start = False  # whether the run began with a whole model of its classes
 
     @property
-    def bare_model(self) -> nn.Module:
-        model: nn.Module = self.model.module if is_model_wrapper(self.model) else self.model
-        return model
+    def bare_model(self) -> Any:
+        return self.model.module if is_model_wrapper(self.model) else self.model
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
@@ -70,13 +70,12 @@ class GuardedRunner(Runner):
 
     @master_only
     def _save_config(self) -> None:
-        name = Path(self.cfg.filename or "config.py").name
+        name = Path(self.cfg.filename or "config.py").with_suffix(".py").name
         path = Path(self.work_dir, name)
         is_source = self.cfg.filename and path.exists() and path.samefile(self.cfg.filename)
         # A resumed run's config names a checkpoint that is later rotated away.
         if not (is_source or (self._resume and path.exists())):
-            with atomic_path(path) as partial:
-                self.cfg.dump(partial)
+            save_config(self.cfg, path)
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         super().call_hook(fn_name, **kwargs)

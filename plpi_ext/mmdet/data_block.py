@@ -96,7 +96,7 @@ def settle_data(
         if fold:
             raise InputError(f"a fold needs COCO annotations, not a {train.type}")
         return
-    classes = _class_names(cfg, train, files and files.classes)
+    classes = _class_names(cfg, train, files.classes if files else None)
     _set_class_count(cfg.model, len(classes))
     if cfg.get("train_cfg"):  # for predictions, which should not need the annotations
         cfg.category_ids = category_ids(read_coco(path := _annotations_of(train)), classes, path)

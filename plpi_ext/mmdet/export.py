@@ -1,5 +1,6 @@
 """`plpi export` for mmdet."""
 
+import copy
 import io
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 from mmdet.registry import MODELS
-from mmengine.config import Config
+from mmengine.config import Config, ConfigDict
 from mmengine.registry import init_default_scope
 from torch import nn
 
@@ -40,16 +41,22 @@ def detector_config(
 
 
 def _with_stock_head(model: Any, detector: Any) -> nn.Module:
-    """EQLv2's head has a sigmoid for each class too, and one for background that goes unused."""
+    """mmdet's sigmoid head drops its last class as background, so it gets one more.
+
+    That cannot work with a box for each class, and such a head stays ours.
+    """
     head = model.get("roi_head", {}).get("bbox_head")
-    if not isinstance(head, dict) or head["type"] != "FocalBBoxHead":
+    ours = isinstance(head, ConfigDict) and head.type == "FocalBBoxHead"
+    if not (ours and head.get("reg_class_agnostic")):
         same: nn.Module = detector
         return same
     head.pop("prior", None)
-    head.type = "Shared2FCBBoxHead"
-    head.loss_cls = dict(type="EQLV2Loss", num_classes=head.num_classes, test_with_obj=False)
+    head.update(type="Shared2FCBBoxHead", num_classes=head.num_classes + 1)
+    head.loss_cls = dict(
+        type="CrossEntropyCustomLoss", use_sigmoid=True, num_classes=head.num_classes
+    )
     stock: nn.Module = MODELS.build(model)
-    weights = stock.state_dict() | detector.state_dict()
+    weights = detector.state_dict()
     for name in ("roi_head.bbox_head.fc_cls.weight", "roi_head.bbox_head.fc_cls.bias"):
         weights[name] = torch.cat([weights[name], torch.zeros_like(weights[name][:1])])
     stock.load_state_dict(weights)
@@ -57,7 +64,7 @@ def _with_stock_head(model: Any, detector: Any) -> nn.Module:
 
 
 def _export_model(cfg: Config, checkpoint: str, paths: Sequence[Path]) -> None:
-    saved, detector = read_checkpoint(checkpoint), MODELS.build(cfg.model)
+    saved, detector = read_checkpoint(checkpoint), MODELS.build(copy.deepcopy(cfg.model))
     load_weights(detector, saved["state_dict"], checkpoint)
     detector, classes = _with_stock_head(cfg.model, detector), stored_classes(saved)
     pipeline = [

@@ -48,7 +48,6 @@ class PseCo(TeacherStudent):
         half_scale_view: bool = True,
         regress_pseudo_boxes: bool = True,
     ) -> None:
-        labeller = dict(confident=0.5) | dict(labeller or {})
         super().__init__(detector, labeller, evidence, unlabelled_weight, regress_pseudo_boxes)
         roi_head: Any = getattr(self.student, "roi_head", None)
         if type(roi_head) is not StandardRoIHead:
@@ -60,6 +59,9 @@ class PseCo(TeacherStudent):
         self.finer_level = FinerLevel(neck) if half_scale_view else None
         self.views = ("unsup", "half") if half_scale_view else ("unsup",)
         self.loss_names = (*LOSSES, "loss_mask") if roi_head.with_mask else LOSSES
+
+    def usual_rule(self) -> Mapping[str, Any]:
+        return dict(confident=0.5)
 
     def unlabelled_losses(
         self,

@@ -1,6 +1,6 @@
 """mmdet's SoftTeacher, with pseudo-boxes that evidence has settled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -37,6 +37,9 @@ class PLePISoftTeacher(TeacherStudent, SoftTeacher):
 
     With evidence, accepted boxes pass its score thresholds, and placed ones its jitter test.
     """
+
+    compute_uncertainty_with_aug: Callable[..., Any]
+    loss_by_pseudo_instances: Callable[..., Any]
 
     def __init__(
         self,

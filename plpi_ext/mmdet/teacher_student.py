@@ -1,5 +1,6 @@
 """Any supported detector, taught by its own average with the help of evidence."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,9 +20,9 @@ from plpi_ext.errors import InputError
 from plpi_ext.evidence import EvidenceConfig
 from plpi_ext.mmdet.families import activation_of, family_of, without_masks
 from plpi_ext.mmdet.teacher_output import TeacherOutput, run_teacher
-from plpi_ext.teaching.box_teacher import CONFIDENT, BoxTeacher, Losses, without_regression
+from plpi_ext.teaching.box_teacher import BoxTeacher, Losses, without_regression
 from plpi_ext.teaching.material import Detections
-from plpi_ext.teaching.rules import build_labelling
+from plpi_ext.teaching.rules import USUAL_RULES, build_labelling
 
 
 def view_transform(sample: DetDataSample) -> Tensor:
@@ -74,11 +75,16 @@ class TeacherStudent(BoxTeacher, SemiBaseDetector):
         views = ConfigDict(
             type="MultiBranchDataPreprocessor", data_preprocessor=detector["data_preprocessor"]
         )
-        super().__init__(detector, ConfigDict(), ConfigDict(predict_on="teacher"), views)
+        # DETRs change the config that they are built from.
+        fresh = dict(type=lambda: MODELS.build(copy.deepcopy(detector)))
+        super().__init__(fresh, ConfigDict(), ConfigDict(predict_on="teacher"), views)
         self.family = family_of(self.student)
-        usual = dict(confident=CONFIDENT[activation_of(self.student)])
-        self.labelling = build_labelling(usual | dict(labeller or {}), evidence)
+        self.labelling = build_labelling(labeller, evidence, self.usual_rule())
         self.unlabelled_weight, self.regress_pseudo_boxes = unlabelled_weight, regress_pseudo_boxes
+
+    def usual_rule(self) -> Mapping[str, Any]:
+        centred = hasattr(getattr(self.student, "bbox_head", None), "loss_centerness")
+        return USUAL_RULES["centerness" if centred else activation_of(self.student)]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         with casting_weights_once():

@@ -16,8 +16,6 @@ from plpi_ext.teaching.labelling import Labelling
 from plpi_ext.teaching.material import Detections
 
 Losses = dict[str, Tensor]
-# Without evidence: scores that add up to one are higher than those of one sigmoid for each class.
-CONFIDENT = {"softmax": 0.7, "sigmoid": 0.4}
 
 
 def without_regression(losses: Mapping[str, Tensor]) -> Losses:

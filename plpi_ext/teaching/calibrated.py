@@ -24,9 +24,9 @@ CLASS_BOXES, BOXES_OF_AN_IMAGE = 1000, 8
 LABELLED_SAMPLE, UNLABELLED_SAMPLE = 48, 96
 FIRST_INTERVAL, LONGEST_INTERVAL = 100, 2000
 RIVALS = 2  # classes that share an object's score; the sum of all would drown it in noise
-TRUST = 0.7  # in evidence on objects, which partly repeats the teacher
-NEW_IMAGE_RECALL = 0.9  # against the images that the teacher was trained on
+TRUST = 0.75  # in evidence on classes, which is weighed on true boxes and hears loose ones
 MOST_SHIFT = 2.0  # so that unlabelled images without objects get none forced on them
+USUAL_SLIPS, NOVICE_SLIPS = 0.05, 0.4  # keep a sure teacher open to correction
 LOOSENESS, LEAST_MOVE, FEW_IMAGES = 0.12, 0.25, 40
 
 
@@ -97,22 +97,22 @@ class CalibratedLabelling(Labelling):
         self._costly = torch.tensor([source.costly for source in self.sources])
         self._steps = self._due = 0
         self._said = ""
+        self._inexperience = FEW_IMAGES / (FEW_IMAGES + len(material.labelled))
         self.classes, self._can_move = from_first_rank(self._test_on_true_boxes)
 
     def _test_on_true_boxes(self) -> tuple[Pooling, Tensor]:
         """Weigh the sources on classes, and mark those (S,) that mend loosened boxes."""
-        named, loose, labels = [], [], []
+        named, loose, labels = [], [], list[Tensor]()
         classes, noise = len(self.material.class_names), torch.Generator().manual_seed(0)
         for example in self.examples:
-            if len(example.boxes) and sum(map(len, labels)) < CLASS_BOXES:
+            if len(example.boxes) and sum(len(part) for part in labels) < CLASS_BOXES:
                 chosen = sample_of(range(len(example.boxes)), BOXES_OF_AN_IMAGE)
                 boxes, image = example.boxes[chosen], example.image
-                shaken = boxes + LOOSENESS * sides(boxes) * torch.randn(
-                    len(boxes), 4, generator=noise
-                )
+                moves = LOOSENESS * sides(boxes) * torch.randn(len(boxes), 4, generator=noise)
+                loosened = project(boxes + moves, torch.eye(3), image.shape[1:])
                 exact, shaken = (
                     Hearing.of_boxes(example.key, image, part, classes, len(self.sources))
-                    for part in (boxes, project(shaken, torch.eye(3), image.shape[1:]))
+                    for part in (boxes, loosened)
                 )
                 named += hear(self.sources, torch.ones_like(self._costly), [exact])
                 loose.append((*hear(self.sources, ~self._costly, [shaken]), boxes))
@@ -168,7 +168,7 @@ class CalibratedLabelling(Labelling):
 
     def _first_odds(self, heard: Hearing, fit: Fit) -> Tensor:
         teacher = _odds(fit.teacher, _teacher_says(heard.pseudo))
-        return teacher + TRUST * _odds(fit.cheap, heard.on_objects) + fit.shift
+        return teacher + _odds(fit.cheap, heard.on_objects) + fit.shift
 
     def _shortlist(self, heard: Hearing, fit: Fit) -> Hearing:
         boxes = heard.pseudo.boxes
@@ -179,9 +179,10 @@ class CalibratedLabelling(Labelling):
         return heard[self.labeller.shortlist(boxes, self._first_odds(heard, fit))]
 
     def _classify(self, listed: Hearing, fit: Fit) -> PseudoLabels:
-        odds = self._first_odds(listed, fit) + TRUST * _odds(fit.costly, listed.on_objects)
-        ratios = self.classes.log_ratios(listed.on_classes)
-        classified: PseudoLabels = self.labeller.classify(listed.pseudo, odds, ratios)
+        odds = self._first_odds(listed, fit) + _odds(fit.costly, listed.on_objects)
+        ratios = TRUST * self.classes.log_ratios(listed.on_classes)
+        slips = USUAL_SLIPS + NOVICE_SLIPS * self._inexperience * bool(self.classes.weights.any())
+        classified: PseudoLabels = self.labeller.classify(listed.pseudo, odds, ratios, slips)
         return classified
 
     def _first_hearing(self, paths: Sequence[str]) -> list[Hearing]:
@@ -217,15 +218,15 @@ class CalibratedLabelling(Labelling):
         said = torch.cat([_teacher_says(part.pseudo) for part in known], dim=1)
         teacher = calibration.fit_pooling(said, torch.cat(hits), torch.tensor([True]))
         cheap = _weigh_on_objects(known, hits, ~self._costly)
-        fit = Fit(teacher, cheap, 0.0, self._share_of_moves(examples, known), cheap, torch.empty(0))
+        prior, moves = float(teacher.log_prior.diff()), self._share_of_moves(examples, known)
+        fit = Fit(teacher, cheap, prior, moves, cheap, torch.empty(0))
 
-        odds = []
-        for part in new:
-            first = self._first_odds(part, fit)
-            odds.append(first[nms(part.pseudo.boxes, first, self.labeller.max_overlap)])
-        highest = float(teacher.log_prior.diff()) + MOST_SHIFT
-        expected = len(new) * self._hits_in_an_image(examples, known)
-        return replace(fit, shift=calibration.shift_to_count(torch.cat(odds), expected, highest))
+        listed = [self._shortlist(part, fit) for part in known]
+        expected = len(new) * self._hits_in_an_image(examples, listed)
+        widest = replace(fit, shift=prior + MOST_SHIFT)
+        odds = torch.cat([self._first_odds(self._shortlist(part, widest), fit) for part in new])
+        shift = calibration.shift_to_count(odds, expected, MOST_SHIFT, self.labeller.unsure)
+        return replace(fit, shift=prior + shift)
 
     def _share_of_moves(self, examples: Sequence[Example], known: Sequence[Hearing]) -> Tensor:
         """(S,). The fewer the labelled images, the less the teacher's fit to them means."""
@@ -237,12 +238,11 @@ class CalibratedLabelling(Labelling):
                 nearest.append(part[kept[found[overlap > MOVABLE_IOU]]])
                 truth.append(example.boxes[overlap > MOVABLE_IOU])
         measured = _best_shares(nearest, truth) if truth else 1.0
-        doubt = FEW_IMAGES / (FEW_IMAGES + len(self.material.labelled))
-        shares = self._can_move * (doubt + (1 - doubt) * measured)
+        shares = self._can_move * (self._inexperience + (1 - self._inexperience) * measured)
         return shares * (shares >= LEAST_MOVE)
 
     def _hits_in_an_image(self, examples: Sequence[Example], known: Sequence[Hearing]) -> float:
-        """How many objects the candidates of an unlabelled image should cover."""
+        """How many objects the shortlist of an unlabelled image should cover."""
         found = sum(
             count_correct(part.pseudo.boxes, part.pseudo.labels * 0, (e.boxes, e.labels * 0))
             for part, e in zip(known, examples, strict=True)
@@ -250,4 +250,4 @@ class CalibratedLabelling(Labelling):
         recall = found / max(1, sum(len(example.boxes) for example in examples))
         everything = self.material.labelled
         usual = sum(len(example.boxes) for example in everything) / len(everything)
-        return NEW_IMAGE_RECALL * recall * usual
+        return recall * usual

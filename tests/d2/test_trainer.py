@@ -196,13 +196,7 @@ def test_bad_input_gets_one_line_before_training(tiny_d2, tmp_path, option, mess
 
 @pytest.mark.classic
 def test_a_lazy_retinanet_trains_and_exports(collages, tmp_path):
-    stages = "model.backbone.bottom_up.stages"
-    options = [
-        f"{stages}.depth=18",
-        f"{stages}.out_channels=64",
-        "model.backbone.top_block.in_channels=512",
-    ]
-    options += ["model.backbone.bottom_up.stem.out_channels=64", "model.head.conv_dims=[256]"]
+    options = ["model.head.conv_dims=[256]"]
     options += [
         f"plepi.data.{s}_{k}={s}{e}"
         for s in ("train", "val")
@@ -225,7 +219,6 @@ def test_a_lazy_retinanet_trains_and_exports(collages, tmp_path):
             for o in ("num_workers=0", "mapper.augmentations.0.max_size=96")
         ]
     cfg = jobs.configure("d2_retinanet_plepi", str(tmp_path), options, "none")
-    del cfg.model.backbone.bottom_up.stages["stride_in_1x1"]
     trainer = PLePITrainer(cfg)
     trainer.train()
     assert trainer.pair.last_labelled[0].pseudo.accepted.any() and not trainer.skipped_in_a_row

@@ -29,11 +29,13 @@ SMALLER |= dict(num_queries=20, num_layers=1, fc_out_channels=16, stacked_convs=
 def shrink(part):
     if isinstance(part, dict):
         if part.get("type") == "ResNet":
-            part["depth"] = 18
+            part.update(depth=18, base_channels=8, stem_channels=8)
         if part.get("type") in ("FPN", "ChannelMapper"):
-            part["in_channels"] = [width // 4 for width in part["in_channels"]]
+            part["in_channels"] = [width // 32 for width in part["in_channels"]]
         if part.get("type") != "AnchorGenerator":
             part.update({key: SMALLER[key] for key in part.keys() & SMALLER.keys()})
+        if part.get("type") == "RandomResize":
+            part.setdefault("ratio_range", (1.0, 1.0))
         if part.get("type") == "SyncBN":
             part["type"] = "BN"
     if isinstance(part, (dict, list)):
@@ -63,6 +65,7 @@ def small(collages, tmp_path, colour_evidence):
         cfg.train_cfg.max_iters, cfg.param_scheduler = 2, None
         cfg.optim_wrapper.optimizer.lr, cfg.randomness = 1e-5, dict(seed=0)
         cfg.merge_from_dict({"default_hooks.logger.interval": 1})
+        cfg.default_hooks.checkpoint = cfg.default_hooks.visualization = None
         return cfg
 
     return config
@@ -87,7 +90,7 @@ def test_a_stock_detector_learns_from_pseudo_boxes(small, name):
     if name == "mask_rcnn_plepi":
         assert logged["train/sup_loss_mask"] > 0 == logged["train/unsup_loss_mask"]
 
-    batch = model.data_preprocessor(next(iter(runner.train_dataloader)), training=False)
+    batch = model.data_preprocessor(next(iter(runner.train_dataloader)), training=True)
     images, samples = batch["inputs"]["unsup_teacher"], batch["data_samples"]["unsup_teacher"]
     settings = model.teacher.test_cfg.get("rcnn", model.teacher.test_cfg)
     settings.update(score_thr=1e-4, nms_pre=1000)
@@ -104,7 +107,7 @@ def test_a_stock_detector_learns_from_pseudo_boxes(small, name):
     ("stock", "method", "message"),
     [
         ("gfl/gfl_r50_fpn_1x_coco.py", None, "every class's score from GFLHead"),
-        ("sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco.py", None, "from SparseRoIHead"),
+        ("sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco.py", None, "from EmbeddingRPNHead"),
         ("fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py", "PseCo", "needs a Faster R-CNN, not .*FCOS"),
         ("fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py", "PLePISoftTeacher", "softmax RoI head"),
     ],

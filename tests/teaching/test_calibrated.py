@@ -14,7 +14,7 @@ from plpi_ext.evidence import Evidence, Example
 from plpi_ext.teaching.calibrated import CalibratedLabelling
 from plpi_ext.teaching.labelling import Labelling
 from plpi_ext.teaching.material import Detections, Material, covering_classes
-from plpi_ext.teaching.rules import build_labelling
+from plpi_ext.teaching.rules import USUAL_RULES, build_labelling
 
 OBJECTS, CLUTTER = (
     boxes([10, 10, 40, 40], [55, 55, 95, 95]),
@@ -129,6 +129,12 @@ def test_an_unsure_box_is_neither_taught_nor_background():
 )
 def test_which_rule_a_config_gets(labeller, evidence, kind):
     assert type(build_labelling(labeller, evidence)) is kind
+
+
+def test_without_evidence_a_dense_heads_unsure_boxes_are_ignored():
+    labeller = build_labelling(None, None, USUAL_RULES["centerness"]).labeller
+    pseudo = labeller.propose(OBJECTS, torch.tensor([[0.3], [0.1]]), torch.zeros(2).long())
+    assert (pseudo.accepted.tolist(), pseudo.ignored.tolist()) == ([True, False], [False, True])
 
 
 def test_a_rare_class_is_among_the_examples():
