@@ -11,6 +11,13 @@ if [ ! -x .venv-classic/bin/python ]; then
 fi
 
 pip=(.venv-classic/bin/python -m pip --quiet)
-"${pip[@]}" install mmdet==3.3.0 mmsegmentation==1.2.2 ftfy regex 'numpy<2' pytest hypothesis
-"${pip[@]}" list --format=freeze > .venv-classic/before_plugin.txt
+"${pip[@]}" install mmdet==3.3.0 mmsegmentation==1.2.2 ftfy regex 'opencv-python-headless<4.11' 'numpy<2' \
+  pytest pytest-xdist hypothesis
+installed() { .venv-classic/bin/python -m pip list --format=freeze --exclude plpi_ext | sort; }
+before=$(installed)
 "${pip[@]}" install --editable '.[seg]'
+replaced=$(comm -23 <(echo "$before") <(installed))
+if [ -n "$replaced" ]; then
+  echo "installing the plugin replaced: $replaced" >&2
+  exit 1
+fi

@@ -2,7 +2,7 @@
 
 EXTRAS = {
     "mmdet": ["mmdet"],
-    "d2": ["detectron2"],
+    "d2": ["detectron2", "cv2"],
     "iss": ["natsort", "nd2", "pandas", "tifffile"],
     "mmseg": ["mmseg"],
     "seg": ["nibabel", "pandas", "skimage", "tifffile"],
@@ -11,5 +11,5 @@ EXTRAS = {
 
 def how_to_install(extra: str) -> str:
     if extra == "d2":  # it is not on PyPI
-        return "run: conda install -c conda-forge detectron2"
+        return "run: conda install -c conda-forge detectron2 opencv"
     return f"install plpi_ext with its [{extra}] extra: pip install '.[{extra}]' in its folder"

@@ -1,10 +1,17 @@
 """Surviving non-finite gradients."""
 
+from typing import Any
+
 import torch
 
 from plpi_ext.errors import DivergedError
 
 PATIENCE = 30  # leaves room for float16's loss scale to find its level
+
+
+def loss_scaler(device: str) -> Any:
+    """For float16. Before torch 2.3 there is only CUDA's."""
+    return torch.GradScaler(device) if torch.__version__ >= "2.3" else torch.cuda.amp.GradScaler()
 
 
 def gradients_are_finite(optimiser: torch.optim.Optimizer) -> bool:

@@ -18,7 +18,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from plpi_ext.core.batches import images_per_source, mixed_batches
-from plpi_ext.core.guard import PATIENCE, gradients_are_finite, stop_if_diverged
+from plpi_ext.core.guard import PATIENCE, gradients_are_finite, loss_scaler, stop_if_diverged
 from plpi_ext.core.precision import compute_dtype
 from plpi_ext.d2 import recipes
 from plpi_ext.d2.datasets import example_of, records_of, training_images
@@ -59,7 +59,7 @@ class PLePITrainer(DefaultTrainer):
         device = self.pair.student.device
         dtype = compute_dtype("auto" if recipe.amp else "fp32", device)
         self.pair.use_precision(dtype)
-        self.scaler = torch.GradScaler(device.type) if dtype == torch.float16 else None
+        self.scaler = loss_scaler(device.type) if dtype == torch.float16 else None
         self.optimizer = recipe.optimiser(self.pair.student)
         self.scheduler = recipe.scheduler(self.optimizer)
         if comm.get_world_size() > 1:

@@ -9,7 +9,7 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPERS
 from torch import Tensor
 
-from plpi_ext.core.guard import PATIENCE, gradients_are_finite, stop_if_diverged
+from plpi_ext.core.guard import PATIENCE, gradients_are_finite, loss_scaler, stop_if_diverged
 from plpi_ext.core.precision import compute_dtype
 from plpi_ext.errors import InputError
 
@@ -26,7 +26,7 @@ class GuardedOptimWrapper(OptimWrapper):
         super().__init__(**kwargs)
         self.patience = patience
         self.skipped_in_a_row = 0
-        self.scaler = torch.GradScaler(get_device()) if loss_scaling else None
+        self.scaler = loss_scaler(get_device()) if loss_scaling else None
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         super().backward(self.scaler.scale(loss) if self.scaler else loss, **kwargs)
@@ -70,6 +70,8 @@ def guard_optimiser(cfg: Config) -> Config:
             cfg.precision = "auto"
         elif kind not in ("OptimWrapper", "GuardedOptimWrapper"):
             raise InputError(f"plpi_ext cannot use optim_wrapper.type={kind!r}; leave it out")
+        if get_device() == "cpu" and torch.__version__ < "2.4":  # whose fused steps need a GPU
+            wrapper.get("optimizer", {}).pop("fused", None)
         wrapper.type = "GuardedOptimWrapper"
         wrapper.loss_scaling = layer_dtype(cfg) == torch.float16
     return cfg

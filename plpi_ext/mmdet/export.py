@@ -6,13 +6,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config, ConfigDict
 from mmengine.registry import init_default_scope
-from torch import nn
 
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.engine.export import without_starting_weights, write_export
@@ -40,38 +37,26 @@ def detector_config(
     return cfg
 
 
-def _with_stock_head(model: Any, detector: Any) -> nn.Module:
-    """mmdet's sigmoid head drops its last class as background, so it gets one more.
-
-    That cannot work with a box for each class, and such a head stays ours.
-    """
+def _use_stock_head(model: ConfigDict) -> None:
+    """Under this loss, mmdet's head has the same weights and sigmoids as `FocalBBoxHead`."""
     head = model.get("roi_head", {}).get("bbox_head")
-    ours = isinstance(head, ConfigDict) and head.type == "FocalBBoxHead"
-    if not (ours and head.get("reg_class_agnostic")):
-        same: nn.Module = detector
-        return same
-    head.pop("prior", None)
-    head.update(type="Shared2FCBBoxHead", num_classes=head.num_classes + 1)
-    head.loss_cls = dict(
-        type="CrossEntropyCustomLoss", use_sigmoid=True, num_classes=head.num_classes
-    )
-    stock: nn.Module = MODELS.build(model)
-    weights = detector.state_dict()
-    for name in ("roi_head.bbox_head.fc_cls.weight", "roi_head.bbox_head.fc_cls.bias"):
-        weights[name] = torch.cat([weights[name], torch.zeros_like(weights[name][:1])])
-    stock.load_state_dict(weights)
-    return stock
+    if isinstance(head, ConfigDict) and head.type == "FocalBBoxHead":
+        head.pop("prior", None)
+        loss = dict(type="CrossEntropyCustomLoss", use_sigmoid=True, num_classes=head.num_classes)
+        head.type, head.loss_cls = "Shared2FCBBoxHead", loss
 
 
 def _export_model(cfg: Config, checkpoint: str, paths: Sequence[Path]) -> None:
+    _use_stock_head(cfg.model)
     saved, detector = read_checkpoint(checkpoint), MODELS.build(copy.deepcopy(cfg.model))
     load_weights(detector, saved["state_dict"], checkpoint)
-    detector, classes = _with_stock_head(cfg.model, detector), stored_classes(saved)
     pipeline = [
         dict(step, type="LoadImageFromFile") if step["type"] == "LoadImage" else step
         for step in cfg.test_pipeline
     ]
-    dataset = dict(type="CocoDataset", metainfo=dict(classes=classes), pipeline=pipeline)
+    dataset = dict(
+        type="CocoDataset", metainfo=dict(classes=stored_classes(saved)), pipeline=pipeline
+    )
     plain = dict(
         default_scope="mmdet",
         model=cfg.model,

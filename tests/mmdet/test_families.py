@@ -65,7 +65,7 @@ def small(collages, tmp_path, colour_evidence):
         cfg.train_cfg.max_iters, cfg.param_scheduler = 2, None
         cfg.optim_wrapper.optimizer.lr, cfg.randomness = 1e-5, dict(seed=0)
         cfg.merge_from_dict({"default_hooks.logger.interval": 1})
-        cfg.default_hooks.checkpoint = cfg.default_hooks.visualization = None
+        cfg.default_hooks.checkpoint = None
         return cfg
 
     return config
@@ -93,7 +93,7 @@ def test_a_stock_detector_learns_from_pseudo_boxes(small, name):
     batch = model.data_preprocessor(next(iter(runner.train_dataloader)), training=True)
     images, samples = batch["inputs"]["unsup_teacher"], batch["data_samples"]["unsup_teacher"]
     settings = model.teacher.test_cfg.get("rcnn", model.teacher.test_cfg)
-    settings.update(score_thr=1e-4, nms_pre=1000)
+    settings.update(score_thr=1e-4, nms_pre=1000, min_bbox_size=-1)
     with torch.no_grad():
         (ours,) = run_teacher(model.teacher, model.teacher.extract_feat(images), samples, 1e-4)
         stock = model.teacher.predict(images, samples, rescale=False)[0].pred_instances

@@ -1,4 +1,4 @@
-"""The expected values hold for the compiled extension too: run this file on either stack."""
+"""The expected values hold for the compiled extension too, which the classic stack has."""
 
 import math
 
@@ -11,6 +11,7 @@ from mmcv import ops
 import plpi_ext.mmdet  # noqa: F401
 from plpi_ext.engine import mmcv_ops as stand_in
 
+pytestmark = pytest.mark.classic
 COMPILED = hasattr(mmcv._ext, "__file__")
 
 
