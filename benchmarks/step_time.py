@@ -18,7 +18,7 @@ from plpi_ext.engine.config_files import load_config
 from plpi_ext.mmdet import PLePIRunner
 from plpi_ext.mmdet.expansion import expand
 
-WARM_UP, TIMED = 5, 30
+WARM_UP, TIMED = 4, 25
 STOCK = "mmdet::soft_teacher/soft-teacher_faster-rcnn_r50-caffe_fpn_180k_semi-0.1-coco.py"
 STOCK_ROW = "SoftTeacher (stock)"
 ROWS = {

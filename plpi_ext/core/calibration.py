@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax
+from scipy.stats import wilcoxon
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from plpi_ext.core.boxes import paired_iou
 
 FOLDS = 4
-CLEAR = 1.5  # standard errors
+CHANCE = 0.05  # of taking a useless source for a helpful one
 LEAST_GAIN = 0.02  # nats for each box; less does not pay for running a source
 WIDEST = 1000.0  # stands for an infinite difference between two scores
 
@@ -84,22 +85,31 @@ def _held_out_losses(scores: Tensor, outcomes: Tensor, used: Tensor, images: Ten
     return losses
 
 
-def fit_helpful(scores: Tensor, outcomes: Tensor, images: Tensor) -> Pooling:
+def _is_clear(gains: Tensor) -> bool:
+    """By ranks, so that one odd image cannot outvote the others. `gains` has one for each."""
+    if gains.mean() <= LEAST_GAIN:
+        return False
+    return bool((gains > 0).all() or wilcoxon(gains, alternative="greater").pvalue < CHANCE)
+
+
+def fit_helpful(
+    scores: Tensor, outcomes: Tensor, images: Tensor, heard: Tensor | None = None
+) -> Pooling:
     """`fit_pooling`, for those sources that clearly add to the earlier ones on held-out images.
 
     `images` (N,) numbers each box's image. Boxes of one image err together, so it counts once.
+    Sources that are `heard` (S,) elsewhere must be added to as well, but get no weight here.
     """
-    used = torch.zeros(len(scores), dtype=torch.bool)
+    used = heard = torch.zeros(len(scores), dtype=torch.bool) if heard is None else heard
     present, images = images.unique(return_inverse=True)
     if len(present) > 1:
         best = _held_out_losses(scores, outcomes, used, images)
-        for source in range(len(scores)):
-            tried = used.index_fill(0, torch.tensor(source), True)
+        for source in torch.where(~heard)[0]:
+            tried = used.index_fill(0, source, True)
             losses = _held_out_losses(scores, outcomes, tried, images)
-            gains = images.bincount(best - losses) / images.bincount()
-            if gains.mean() > max(LEAST_GAIN, CLEAR * gains.std() / len(gains) ** 0.5):
+            if _is_clear(images.bincount(best - losses) / images.bincount()):
                 used, best = tried, losses
-    return fit_pooling(scores, outcomes, used)
+    return fit_pooling(scores, outcomes, used & ~heard)
 
 
 def shift_to_count(logits: Tensor, count: float, highest: float, least: float = 0.0) -> float:

@@ -45,6 +45,11 @@ class CalibratedLabeller:
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name} must be between 0 and 1, not {getattr(self, name)}")
 
+    @property
+    def least_belief(self) -> float:
+        """No box is accepted below this, however sure the others of its class are."""
+        return min(LEAST_BELIEF, self.precision)
+
     def _proposer(self) -> BoxPseudoLabeller:
         return BoxPseudoLabeller(
             self.confident,
@@ -79,7 +84,7 @@ class CalibratedLabeller:
 
     def select(self, classified: PseudoLabels, thresholds: Tensor) -> PseudoLabels:
         """Accept by each class's threshold (K,). Ignore the rest, bar parts of accepted boxes."""
-        least = thresholds[classified.labels].clamp_min(min(LEAST_BELIEF, self.precision))
+        least = thresholds[classified.labels].clamp_min(self.least_belief)
         accepted, boxes = classified.scores >= least, classified.boxes
         covered = (nesting(boxes, boxes[accepted]) > self.max_nesting).any(dim=1)
         return replace(classified, accepted=accepted, ignored=~accepted & ~covered)

@@ -72,9 +72,10 @@ def _hits(heard: Sequence[Hearing], examples: Sequence[Example]) -> list[Tensor]
     ]
 
 
-def _weigh_on_objects(heard: Sequence[Hearing], hits: Sequence[Tensor], used: Tensor) -> Pooling:
-    scores = torch.cat([part.on_objects for part in heard], dim=1) * used[:, None, None]
-    return calibration.fit_helpful(scores, torch.cat(list(hits)), _image_numbers(hits))
+def _weigh_on_objects(heard: Sequence[Hearing], hits: Sequence[Tensor], others: Tensor) -> Pooling:
+    """Weigh all sources but the `others` (S,)."""
+    scores = torch.cat([part.on_objects for part in heard], dim=1)
+    return calibration.fit_helpful(scores, torch.cat(list(hits)), _image_numbers(hits), others)
 
 
 def _best_shares(heard: Sequence[Hearing], truth: Sequence[Tensor]) -> Tensor:
@@ -147,13 +148,20 @@ class CalibratedLabelling(Labelling):
 
     def label(self, found: Sequence[Detections]) -> list[PseudoLabels]:
         fit = self.fit
-        useful = self.classes.weights + fit.cheap.weights + fit.costly.weights + fit.moves > 0
+        useful = self.classes.weights + fit.cheap.weights + fit.moves > 0
         heard = hear(self.sources, useful & ~self._costly, self._candidates(found))
-        listed = hear(self.sources, useful & self._costly, [self._shortlist(h, fit) for h in heard])
         return [
-            self.labeller.select(self._classify(part, fit), fit.thresholds).to(given.boxes.device)
-            for part, given in zip(listed, found, strict=True)
+            self.labeller.select(part, fit.thresholds).to(given.boxes.device)
+            for part, given in zip(self._second_hearing(heard, fit), found, strict=True)
         ]
+
+    def _second_hearing(self, heard: Sequence[Hearing], fit: Fit) -> list[PseudoLabels]:
+        """The classified shortlists. A box that no answer could get accepted costs nothing."""
+        listed = [self._shortlist(part, fit) for part in heard]
+        least = 0 if fit.costly.weights.any() else self.labeller.least_belief
+        rows = [self._first_odds(part, fit).sigmoid() >= least for part in listed]
+        useful = self._costly & (self.classes.weights + fit.costly.weights > 0)
+        return [self._classify(part, fit) for part in hear(self.sources, useful, listed, rows)]
 
     def _candidates(self, found: Sequence[Detections]) -> list[Hearing]:
         return [
@@ -198,10 +206,8 @@ class CalibratedLabelling(Labelling):
         # The teacher is too sure of its own training images for their shortlist to be typical.
         widely = replace(fit, shift=fit.shift + 1)
         listed = hear(self.sources, self._costly, [self._shortlist(part, widely) for part in known])
-        fit = replace(fit, costly=_weigh_on_objects(listed, _hits(listed, examples), self._costly))
-        useful = self._costly & (self.classes.weights + fit.costly.weights > 0)
-        listed = hear(self.sources, useful, [self._shortlist(part, fit) for part in new])
-        classified = [self._classify(part, fit) for part in listed]
+        fit = replace(fit, costly=_weigh_on_objects(listed, _hits(listed, examples), ~self._costly))
+        classified = self._second_hearing(new, fit)
         thresholds = calibration.precision_thresholds(
             torch.cat([part.scores for part in classified]),
             torch.cat([part.labels for part in classified]),
@@ -217,7 +223,7 @@ class CalibratedLabelling(Labelling):
         hits = _hits(known, examples)
         said = torch.cat([_teacher_says(part.pseudo) for part in known], dim=1)
         teacher = calibration.fit_pooling(said, torch.cat(hits), torch.tensor([True]))
-        cheap = _weigh_on_objects(known, hits, ~self._costly)
+        cheap = _weigh_on_objects(known, hits, self._costly)
         prior, moves = float(teacher.log_prior.diff()), self._share_of_moves(examples, known)
         fit = Fit(teacher, cheap, prior, moves, cheap, torch.empty(0))
 

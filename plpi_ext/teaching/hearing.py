@@ -65,16 +65,26 @@ class Hearing:
         return Query(self.key, self.image, self.pseudo.boxes, allowed, self.pseudo.context, scores)
 
 
-def hear(sources: Sequence[Evidence], asked: Tensor, cases: Sequence[Hearing]) -> list[Hearing]:
-    """Add the answers of the `asked` (S,) sources, in one call to each."""
+def hear(
+    sources: Sequence[Evidence],
+    asked: Tensor,
+    cases: Sequence[Hearing],
+    rows: Sequence[Tensor] | None = None,
+) -> list[Hearing]:
+    """Add the answers of the `asked` (S,) sources, in one call to each.
+
+    `rows` has a mask (N,) for each case, of the boxes to ask about.
+    """
     heard = [
         replace(case, answers=case.answers.clone(), better_boxes=case.better_boxes.clone())
         for case in cases
     ]
-    with_boxes = [case for case in heard if len(case.pseudo.boxes)]
-    queries = [case.query() for case in with_boxes] if asked.any() else []
+    rows = rows or [torch.ones_like(case.pseudo.accepted) for case in cases]
+    wanted = [(case, mask) for case, mask in zip(heard, rows, strict=True) if mask.any()]
+    queries = [case[mask].query() for case, mask in wanted] if asked.any() else []
     for index in asked.nonzero()[:, 0].tolist() if queries else ():
         answers, moved = answers_of(sources[index], queries), sources[index].better_boxes(queries)
-        for case, answer, boxes in zip(with_boxes, answers, moved, strict=True):
-            case.answers[index], case.better_boxes[index] = answer.clamp(-WIDEST, WIDEST), boxes
+        for (case, mask), answer, boxes in zip(wanted, answers, moved, strict=True):
+            case.answers[index, mask] = answer.clamp(-WIDEST, WIDEST)
+            case.better_boxes[index, mask] = boxes
     return heard

@@ -31,6 +31,14 @@ def test_on_fifteen_images_noise_a_liar_and_an_echo_get_no_weight(seed):
     assert (weights > 0).tolist() == [False, False, True, False]
 
 
+def test_one_image_that_misleads_a_source_does_not_silence_it():
+    outcomes, images = torch.randint(3, (360,)), torch.arange(360) // 20
+    scores = noisy_scores(outcomes, 1.5) * torch.where(images == 0, -1, 1)[:, None]
+    assert calibration.fit_helpful(scores[None], outcomes, images).weights > 0
+    echo = calibration.fit_helpful(scores.expand(2, -1, -1), outcomes, images, torch.eye(2)[0] > 0)
+    assert not echo.weights.any()
+
+
 def test_a_few_separable_boxes_give_no_certainty():
     outcomes = torch.tensor([0, 1, 2] * 2)
     scores = 100 * torch.eye(3)[outcomes][None]
