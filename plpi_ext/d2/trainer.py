@@ -192,7 +192,8 @@ class PLePITrainer(DefaultTrainer):
         labelled = list(map(example_of, self.images.labelled))
         LOG.info(f"Images: {len(labelled)} labelled, {len(groups)} unlabelled")
         cache = self.recipe.folder / "evidence_cache"
-        material = Material(self.images.class_names, labelled, list(groups), detect, cache)
+        names = self.images.class_names
+        material = Material(names, labelled, list(groups), detect, cache, self.max_iter)
         self.pair.teacher.eval()
         self.pair.labelling.prepare(material, self.pair.student.device, LOG.info)
 

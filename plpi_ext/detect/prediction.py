@@ -1,5 +1,6 @@
 """Predicting files with a finished run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from plpi_ext.engine.optimiser import layer_dtype
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import write_json
 from plpi_ext.io.checkpoints import load_weights, read_checkpoint, stored_classes
+from plpi_ext.io.coco import category_ids, read_coco
 from plpi_ext.io.config_paths import is_detectron2
 from plpi_ext.io.images import list_images
 from plpi_ext.io.run_folders import config_and_checkpoint
+from plpi_ext.mmdet.data_block import annotations_of
 from plpi_ext.mmdet.export import detector_config
 from plpi_ext.mmdet.runner import use_precision
 
@@ -23,6 +26,14 @@ from plpi_ext.mmdet.runner import use_precision
 def _is_results(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(1) == b"["
+
+
+def _category_ids(cfg: Any, classes: Sequence[str]) -> Sequence[int | str]:
+    """Those of the training labels, or else of the test set. Other formats count from 0."""
+    dataset = (cfg.get("test_dataloader") or {}).get("dataset", {})
+    if "category_ids" not in cfg and dataset.get("type") == "CocoBoxDataset":
+        return category_ids(read_coco(path := annotations_of(dataset)), classes, path)
+    return cfg.get("category_ids") or range(len(classes))
 
 
 @torch.no_grad()
@@ -41,7 +52,7 @@ def predict_files(
     detector, classes = MODELS.build(cfg.model), stored_classes(checkpoint)
     load_weights(detector, checkpoint["state_dict"], path)
     use_precision(detector.to(get_device()).eval(), layer_dtype(cfg))
-    pipeline, ids = Compose(cfg.test_pipeline), cfg.get("category_ids") or range(len(classes))
+    pipeline, ids = Compose(cfg.test_pipeline), _category_ids(cfg, classes)
     results: list[dict[str, Any]] = []
     faults = []
     for number, image in enumerate(tqdm(paths, "Predicting", unit="image"), 1):

@@ -49,7 +49,7 @@ def _point_at(dataset: ConfigDict, annotations: str, images: str) -> None:
     dataset.update(given, type="CocoBoxDataset")
 
 
-def _annotations_of(dataset: ConfigDict) -> str:
+def annotations_of(dataset: ConfigDict) -> str:
     return os.path.join(dataset.get("data_root") or "", dataset.ann_file)
 
 
@@ -58,7 +58,7 @@ def _class_names(cfg: Config, train: ConfigDict, chosen: Sequence[str] | None) -
         stored = stored_classes(read_checkpoint(cfg.load_from)) if cfg.get("load_from") else ()
         if stored:
             return stored
-    path = _annotations_of(train)
+    path = annotations_of(train)
     listed = chosen_classes(path, chosen or (train.get("metainfo") or {}).get("classes"))
     if train.type == "CocoDataset":  # its labels, and a model trained on them, follow the file
         return tuple(name for name in chosen_classes(path, None) if name in listed)
@@ -99,11 +99,11 @@ def settle_data(
     classes = _class_names(cfg, train, files.classes if files else None)
     _set_class_count(cfg.model, len(classes))
     if cfg.get("train_cfg"):  # for predictions, which should not need the annotations
-        cfg.category_ids = category_ids(read_coco(path := _annotations_of(train)), classes, path)
+        cfg.category_ids = category_ids(read_coco(path := annotations_of(train)), classes, path)
     if fold:
         train.fold = build_checked(fold_block, fold)
     for split, dataset in dict(scored, train=train).items():
         if dataset.type in COCO_SETS:
             dataset.type, dataset.metainfo = "CocoBoxDataset", dict(classes=classes)
             if split != "train":
-                _fit_metrics(cfg, split, _annotations_of(dataset))
+                _fit_metrics(cfg, split, annotations_of(dataset))

@@ -33,4 +33,5 @@ def material_of(runner: Any, run: Path) -> Material:
         [unlabelled.get_data_info(index)["img_path"] for index in range(len(unlabelled))],
         detect,
         run / "evidence_cache",
+        runner.cfg.train_cfg.get("max_iters", Material.steps),
     )

@@ -200,7 +200,8 @@ class CalibratedLabelling(Labelling):
     def _refit(self) -> Fit:
         examples = sample_of(self.examples, LABELLED_SAMPLE)
         known = self._first_hearing([example.key for example in examples])
-        new = self._first_hearing(sample_of(self.material.unlabelled, UNLABELLED_SAMPLE)) or known
+        paths = sample_of(self.material.unlabelled, self.material.affordable(UNLABELLED_SAMPLE))
+        new = self._first_hearing(paths) or known
         fit = self._fit_first_odds(examples, known, new)
 
         # The teacher is too sure of its own training images for their shortlist to be typical.

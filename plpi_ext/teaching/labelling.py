@@ -21,7 +21,8 @@ class Labelling:
     def prepare(self, material: Material, device: torch.device, log: Callable[[str], None]) -> None:
         """Load and fit the evidence, before training starts."""
         self.material, self.log = material, log
-        self.examples = covering_classes(material.labelled, MAX_EXAMPLES) if self.sources else []
+        most = material.affordable(MAX_EXAMPLES)
+        self.examples = covering_classes(material.labelled, most) if self.sources else []
         for source in self.sources:
             source.cache_folder = material.cache_folder
             source.prepare(material.class_names, device)

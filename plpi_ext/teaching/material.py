@@ -12,6 +12,7 @@ from torch import Tensor
 from plpi_ext.evidence import Example
 
 Item = TypeVar("Item")
+FEWEST_FITTED = 16
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Material:
     unlabelled: Sequence[str]
     detect: Callable[[str], Detections | None]
     cache_folder: Path | None = None
+    steps: int = 10**9
+
+    def affordable(self, count: int) -> int:
+        """How many images to fit on, so that a trial of a few steps starts soon."""
+        return min(count, max(self.steps, FEWEST_FITTED))
 
 
 def sample_of(items: Sequence[Item], count: int) -> list[Item]:

@@ -11,8 +11,9 @@ import tifffile
 import torch
 from PIL import Image
 
-from plpi_ext.engine.config_files import SHIPPED, load_config
+from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
+from plpi_ext.io.config_paths import SHIPPED
 from plpi_ext.mmseg import PUPseudoLabelGenerator, generator, jobs
 from plpi_ext.mmseg.expansion import split_of
 from plpi_ext.mmseg.loop import Stages
