@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from os import PathLike
 from typing import Any, TypeVar
 
 from plpi_ext.errors import InputError
 
 Built = TypeVar("Built")
-_ACCEPTED: dict[Any, Any] = {int: int, float: (int, float), bool: int, str: str}
+_ACCEPTED: dict[Any, Any] = {int: int, float: (int, float), bool: int, str: (str, PathLike)}
 _ACCEPTED |= {kind | None: (accepted, type(None)) for kind, accepted in _ACCEPTED.items()}
 
 

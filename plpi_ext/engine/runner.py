@@ -104,11 +104,13 @@ class GuardedRunner(Runner):
             self._check_resumable(filename, checkpoint)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         training = self.optim_wrapper is not None and not isinstance(self.optim_wrapper, dict)
-        excuse = self.logger.warning if training and not self._resume else None
-        model = (
-            self.bare_model if training else getattr(self.bare_model, "teacher", self.bare_model)
-        )
-        whole = checkpoints.load_weights(model, checkpoint["state_dict"], filename, excuse)
+        model, weights = self.bare_model, checkpoint["state_dict"]
+        if training:
+            excuse = None if self._resume else self.logger.warning
+        else:  # only the teacher is scored, so only it must be whole
+            checkpoints.load_weights(getattr(model, "teacher", model), weights, filename)
+            excuse = self.logger.debug
+        whole = checkpoints.load_weights(model, weights, filename, excuse)
         if self._resume:
             self.trained_start = checkpoint["meta"].get("trained_start", False)
         elif training:

@@ -21,7 +21,7 @@ from plpi_ext.settings import build_checked
 
 def sequencing_block(
     images: str | None = None,
-    channels: str | None = None,
+    channels: str | list[str] | None = None,
     codebook: str | None = None,
     letters: Sequence[int] | None = None,
     calls: str | None = None,

@@ -15,10 +15,8 @@ def _steps_in_an_epoch(cfg: Config) -> int:
     """A pass over the labelled and the unlabelled images, as if all had labels."""
     loader = cfg.train_dataloader
     parts = loader.dataset.get("datasets", [loader.dataset])
-    images = sum(
-        len(DATASETS.build({**part, "lazy_init": True, "pipeline": []}).load_data_list())
-        for part in parts
-    )
+    bare = dict(lazy_init=True, pipeline=[], _scope_=cfg.get("default_scope", "mmdet"))
+    images = sum(len(DATASETS.build({**part, **bare}).load_data_list()) for part in parts)
     processes = int(os.environ.get("WORLD_SIZE") or os.environ.get("SLURM_NTASKS") or 1)
     batch = loader.batch_size * (1 if cfg.get("launcher", "none") == "none" else processes)
     return math.ceil(images * cfg.get("epoch_repeats", 1) / batch)

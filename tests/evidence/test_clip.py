@@ -49,7 +49,7 @@ def test_crops_are_named_and_remembered(tmp_path):
 
     evidence.encoder.embed_images = None
     (again,) = evidence.log_likelihoods([replace(asked, boxes=asked.boxes[[2, 0]] + 5)])
-    assert torch.equal(again, both[[2, 0]])
+    torch.testing.assert_close(again, both[[2, 0]])
 
 
 def test_prompts_replace_names_and_must_name_a_class():

@@ -6,7 +6,7 @@ from PIL import Image
 
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.mmdet.augmentations import RandomColourOperation, RandomGeometricOperation
-from plpi_ext.mmdet.views import unlabelled_pipeline
+from plpi_ext.mmdet.views import unlabelled_pipeline, weak_view
 
 
 def test_geometric_operations_span_their_ranges():
@@ -41,7 +41,8 @@ def test_every_view_knows_where_a_pixel_went(tmp_path):
     picture[46:54, 66:74, 0] = 255
     Image.fromarray(picture).save(tmp_path / "dot.png")
     supervised = load_config("supervised_cpu").train_dataloader.dataset.pipeline
-    pipeline = Compose(unlabelled_pipeline(supervised, [dict(type="RandomGeometricOperation")]))
+    weak = weak_view(supervised, [])
+    pipeline = Compose(unlabelled_pipeline(weak, [*weak, dict(type="RandomGeometricOperation")]))
     np.random.seed(0)
     for _ in range(20):
         views = pipeline(dict(img_path=str(tmp_path / "dot.png")))
