@@ -98,7 +98,7 @@ class Views(Dataset[Any]):
                     file_name=record["file_name"],
                     rgb=rgb_tensor(picture),
                     weak=weak,
-                    strong=dict(strong, image=STRONG_COLOUR(strong["image"])),
+                    strong=dict(strong, image=STRONG_COLOUR(strong["image"]).contiguous()),
                     truth=(hidden.boxes, hidden.labels) if record.get("annotations") else None,
                 )
             )
