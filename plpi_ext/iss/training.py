@@ -61,7 +61,7 @@ class SequencingRunner(GuardedRunner):
         cfg.model.detector.roi_head.gains = tiles.gains.tolist()
         runner: SequencingRunner = super().from_cfg(cfg)
         runner.experiment, runner.tiles = experiment, tiles
-        runner.bare_model.use_codebook(experiment.codebook.barcodes)  # type: ignore[operator]
+        runner.bare_model.use_codebook(experiment.codebook.barcodes)
         return runner
 
     def build_dataloader(self, dataloader: Mapping[str, Any], **_: Any) -> DataLoader[Any]:
