@@ -10,7 +10,7 @@ from typing import Any
 from mmengine.config import Config, DictAction
 from mmengine.config.utils import MODULE2PACKAGE
 
-from plpi_ext.errors import InputError
+from plpi_ext.errors import InputError, first_line
 from plpi_ext.io.atomic import atomic_path
 from plpi_ext.io.config_paths import find_config, split_override
 
@@ -26,7 +26,7 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
     except ImportError as error:  # mmengine's own message lists the search path
         cause = error.__cause__ or error
         raise InputError(
-            f"cannot import what config {path} needs: {str(cause).splitlines()[0]}. "
+            f"cannot import what config {path} needs: {first_line(cause)}. "
             "Is plpi_ext installed with its [mmdet] or [mmseg] extra?"
         ) from error
     except (SyntaxError, OSError, NameError, KeyError, TypeError) as error:

@@ -13,8 +13,7 @@ from plpi_ext.errors import InputError
 from plpi_ext.io.checkpoints import load_weights, read_checkpoint, stored_classes, write_plain
 from plpi_ext.io.run_folders import export_paths
 from plpi_ext.mmseg.expansion import expand_stock
-
-MASK_LOADERS = ("LoadAnnotations", "LoadDrawnMask")
+from plpi_ext.mmseg.stock_batches import loading_by
 
 
 def export(
@@ -45,7 +44,7 @@ def export(
         )
         return
     loader = cfg.get("test_dataloader") or cfg.val_dataloader
-    pipeline = [step for step in loader.dataset.pipeline if step["type"] not in MASK_LOADERS]
+    pipeline = loading_by(loader.dataset.pipeline)
     plain = dict(
         default_scope="mmseg",
         model=model,

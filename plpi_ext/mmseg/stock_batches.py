@@ -47,7 +47,7 @@ def _inner_sets(dataset: Settings) -> Iterator[Settings]:
             yield from _inner_sets(inner)
 
 
-def _loading_by(pipeline: Sequence[Settings], *loader: Settings) -> list[Settings]:
+def loading_by(pipeline: Sequence[Settings], *loader: Settings) -> list[Settings]:
     is_loader = ("LoadAnnotations", "LoadDrawnMask").__contains__
     return [new for step in pipeline for new in (loader if is_loader(step["type"]) else [step])]
 
@@ -96,10 +96,10 @@ class StockBatches(Batches):
         if loader := self._loader_for_drawn_masks():
             self._mask_loader = loader
             for inner in (*training, *scoring):
-                inner["pipeline"] = _loading_by(inner["pipeline"], loader)
+                inner["pipeline"] = loading_by(inner["pipeline"], loader)
         self._pipelines = [Compose(inner["pipeline"]) for inner in training]
-        self._pseudo = Compose(_loading_by(training[0]["pipeline"], dict(type="LoadAnnotations")))
-        self._viewing = Compose(_loading_by(scoring[0]["pipeline"]))
+        self._pseudo = Compose(loading_by(training[0]["pipeline"], dict(type="LoadAnnotations")))
+        self._viewing = Compose(loading_by(scoring[0]["pipeline"]))
         self._preprocessor = MODELS.build(cfg.model.segmentor.data_preprocessor)
 
     def _truth(self, case: Case) -> Tensor:
