@@ -5,8 +5,16 @@ class InputError(ValueError):
     """A file or a setting cannot be used. The message names it and the cause."""
 
 
+class UnreadableImage(InputError):
+    """An image file is damaged, so that work on the others can go on."""
+
+
 class DivergedError(RuntimeError):
     """Training has produced nothing but non-finite gradients for many steps."""
+
+
+class WriteError(OSError):
+    """The disk has no room for a file. What was finished before it is intact."""
 
 
 def first_line(error: BaseException) -> str:

@@ -2,11 +2,16 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from helpers import guide_files
 from hypothesis import settings
+
+from plpi_ext.cli.main import main
+from plpi_ext.core.barcodes import to_text
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -81,3 +86,55 @@ def colour_evidence(tmp_path_factory):
     guide_files("evidence", folder)
     sys.path.append(str(folder))
     return import_module("colour_evidence").ColourEvidence.__name__
+
+
+@pytest.fixture(scope="session")
+def screen(tmp_path_factory):
+    """Two simulated sites as files, and one more as an array."""
+    from plpi_ext.iss.simulator import Conditions, SimulatedSite, uneven_abundance
+    from plpi_ext.iss.truth import write_screen
+
+    letters = torch.randint(4, (60, 6), generator=torch.Generator().manual_seed(0))
+    barcodes = to_text(letters.unique(dim=0))
+    shares = uneven_abundance(len(barcodes), 0)
+    sites = {name: SimulatedSite(barcodes, Conditions(384), int(name), shares) for name in "123"}
+    unseen = sites.pop("3")
+    flags = write_screen(tmp_path_factory.mktemp("screen"), sites, barcodes, shares)
+
+    def run(out, *more, **changes):
+        given = [f"--{key}={value}" for key, value in (flags | changes).items() if value]
+        main(["iss", "decode", f"--out={out}", *given, *more])
+        return out
+
+    pixels = np.array(list(unseen.images()))
+    return SimpleNamespace(
+        barcodes=barcodes, sites=sites, flags=flags, run=run, unseen=unseen, pixels=pixels
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_d2(collages):
+    """Options for a four-step run, with thresholds that an untrained teacher's boxes pass."""
+    if not os.environ.get("CI"):
+        pytest.importorskip("detectron2")
+    from plpi_ext.demo.collages import data_options
+
+    pairs = (option.partition("=") for option in data_options(collages))
+    return [
+        *(f"PLEPI.{key.upper()}={value}" for key, _, value in pairs),
+        *["PLEPI.FOLD.PERCENT=25", "PLEPI.BURN_IN=1", "PLEPI.RAMP=0", "SOLVER.MAX_ITER=4"],
+        *["PLEPI.LABELLER.CONFIDENT=0.1", "PLEPI.LABELLER.MEDIOCRE=0.01"],
+        *["SOLVER.CHECKPOINT_PERIOD=2", "INPUT.MAX_SIZE_TRAIN=96", "INPUT.MAX_SIZE_TEST=96"],
+    ]
+
+
+@pytest.fixture(scope="session")
+def small_semi(tiny_semi):
+    """`tiny_semi` with a detector whose steps and checkpoints take next to no time."""
+    return [
+        *tiny_semi,
+        *["model.backbone.init_cfg=None", "model.backbone.base_channels=16"],
+        *["model.neck.in_channels=[16,32,64,128]", "model.backbone.stem_channels=16"],
+        "train_dataloader.dataset.pipeline.2.scale=(96,96)",
+        "val_dataloader.dataset.pipeline.1.scale=(96,96)",
+    ]

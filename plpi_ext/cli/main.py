@@ -1,17 +1,22 @@
 """The `plpi` command."""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from plpi_ext import __version__
 from plpi_ext.cli.detection import add_detection_commands
 from plpi_ext.cli.extras import EXTRAS, how_to_install
 from plpi_ext.cli.segmentation import add_segmentation_commands
 from plpi_ext.cli.sequencing import add_sequencing_commands
-from plpi_ext.errors import DivergedError, InputError
+from plpi_ext.errors import DivergedError, InputError, WriteError
+from plpi_ext.io.atomic import NO_ROOM
 from plpi_ext.io.config_paths import is_detectron2
 from plpi_ext.io.run_folders import config_and_checkpoint
 
@@ -28,6 +33,7 @@ COMMANDS = {
     "segment predict": ("mmseg seg", "segment.prediction", "predict_files"),
     "segment demo": ("mmseg seg", "demo.segmentation", "run_segmentation_demo"),
 }
+SHARED_OUT = ("detect train", "iss decode", "segment train")
 
 
 def _add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -104,6 +110,21 @@ def _adapter_of(config: str, options: Sequence[str]) -> str:
     return adapter_of(config, options)
 
 
+def _join_torchrun(command: str, options: dict[str, Any]) -> bool:
+    """Work with torchrun's other processes, if any. Returns whether this one should keep quiet."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["WORLD_SIZE"] == "1":
+        return False
+    if "launcher" in options:
+        options["launcher"] = options["launcher"].replace("none", "pytorch")
+        return False
+    if command not in SHARED_OUT:
+        raise InputError(f"plpi {command} runs in one process; leave out torchrun")
+    from plpi_ext.core.ranks import join_processes, rank
+
+    join_processes()
+    return rank() > 0
+
+
 def _run(arguments: argparse.Namespace) -> None:
     options = vars(arguments)
     command = " ".join(filter(None, (options.pop("command"), options.pop("action", None))))
@@ -118,11 +139,15 @@ def _run(arguments: argparse.Namespace) -> None:
         module, function = f"{extras}.{'export' if command == 'export' else 'jobs'}", command
     for extra in extras.split():
         _require(extra)
-    getattr(import_module(f"plpi_ext.{module}"), function)(**options)
+    job = getattr(import_module(f"plpi_ext.{module}"), function)
+    with redirect_stdout(io.StringIO() if _join_torchrun(command, options) else sys.stdout):
+        job(**options)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     try:
         _run(build_parser().parse_args(argv))
-    except (InputError, DivergedError, PermissionError) as error:
-        sys.exit(f"error: {error}")
+    except (InputError, DivergedError, OSError) as error:
+        full = isinstance(error, WriteError) or getattr(error, "errno", None) in NO_ROOM
+        advice = ". Finished work is intact; make room, and go on (with --resume, if it has that)"
+        sys.exit(f"error: {error}{advice * full}")

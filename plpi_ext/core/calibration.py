@@ -58,7 +58,7 @@ def fit_pooling(scores: Tensor, outcomes: Tensor, used: Tensor) -> Pooling:
     spread = relative.square().mean(dim=(1, 2)).sqrt().clamp_min(1e-6)
     inputs, prior = (relative / spread[:, None, None]).double().numpy(), log_prior.double().numpy()
     doubt = 1 / (count + 2)
-    targets = (1 - doubt) * np.eye(size)[outcomes.numpy()] + doubt / size
+    targets = (1 - doubt) * (outcomes.numpy()[:, None] == np.arange(size)) + doubt / size
     stiffness = np.array([0.05] * len(inputs) + [1.0] * size)
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:

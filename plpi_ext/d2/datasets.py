@@ -112,8 +112,7 @@ def training_images(
     if not with_boxes:
         raise InputError(f"data set {first!r} has no box on its {len(labelled)} labelled images")
     labelled = with_boxes if filter_empty else labelled
-    sized = [record for record in labelled if "height" in record]
-    check_images([r["file_name"] for r in sized], [(r["height"], r["width"]) for r in sized])
+    check_images(labelled, "file_name")
 
     unlabelled = _unlabelled(settings, [r for i, r in enumerate(records) if i not in chosen])
     require_one_readable([record["file_name"] for record in unlabelled])

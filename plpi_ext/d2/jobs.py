@@ -1,18 +1,15 @@
 """What `plpi train` and `plpi test` do with a Detectron2 config. The arguments are their flags."""
 
-import atexit
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 from detectron2.utils.logger import setup_logger
 
-from plpi_ext.core.ranks import leave_process_group
+from plpi_ext.core.ranks import join_processes
 from plpi_ext.d2.config_files import load_config
 from plpi_ext.d2.trainer import PLePITrainer
 from plpi_ext.errors import InputError
@@ -25,10 +22,7 @@ def _join_processes(launcher: str) -> None:
     if launcher not in ("none", "pytorch"):
         raise InputError(f"Detectron2 has no launcher {launcher}; start torchrun in each task")
     if launcher == "pytorch":
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        torch.distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
-        atexit.register(leave_process_group)
+        join_processes()
 
 
 def configure(

@@ -1,14 +1,15 @@
 """`DefaultTrainer`, with a teacher and unlabelled images."""
 
+import os
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.data import DatasetMapper, build_detection_test_loader
-from detectron2.data.build import worker_init_reset_seed
 from detectron2.engine import DefaultTrainer, SimpleTrainer, TrainerBase, hooks
 from detectron2.evaluation import COCOEvaluator
 from detectron2.solver.build import maybe_add_gradient_clipping
@@ -20,6 +21,7 @@ from torch.utils.data import DataLoader
 from plpi_ext.core.batches import images_per_source, mixed_batches
 from plpi_ext.core.guard import PATIENCE, gradients_are_finite, loss_scaler, stop_if_diverged
 from plpi_ext.core.precision import compute_dtype
+from plpi_ext.core.seeding import SeededBatches, numbered, seed_from
 from plpi_ext.d2 import recipes
 from plpi_ext.d2.datasets import example_of, records_of, training_images
 from plpi_ext.d2.hooks import LOG, PLePITeacherHook
@@ -30,6 +32,7 @@ from plpi_ext.d2.weights import load_start
 from plpi_ext.errors import InputError
 from plpi_ext.io import checkpoints, run_folders
 from plpi_ext.io.atomic import write_json
+from plpi_ext.io.locks import holding
 from plpi_ext.report.detection import read_history, write_report
 from plpi_ext.teaching.material import Material
 
@@ -49,7 +52,7 @@ class PLePITrainer(DefaultTrainer):
             raise InputError(
                 f"{comm.get_world_size()} processes cannot share {recipe.batch} images"
             )
-        self._batch = recipe.batch // comm.get_world_size()
+        self._batch, self._seed = recipe.batch // comm.get_world_size(), max(recipe.seed, 0)
         images_per_source(self._batch, self.settings.source_ratio)
         self.model = self.pair = TeacherStudent(recipe.detector(), self.settings)
         self.images = training_images(recipe.train, self.settings, recipe.filter_empty)
@@ -115,7 +118,9 @@ class PLePITrainer(DefaultTrainer):
     def build_hooks(self) -> list[Any]:
         built = [hooks.IterationTimer(), hooks.LRScheduler(), self.teacher_hook]
         if comm.is_main_process():
-            built.append(hooks.CallbackHook(after_step=PLePITrainer._save))
+            built.append(
+                hooks.CallbackHook(after_step=PLePITrainer._save, after_train=PLePITrainer._finish)
+            )
         if self.recipe.tests:
             built.append(hooks.EvalHook(self.recipe.eval_period, self._evaluate))
         if comm.is_main_process():
@@ -133,6 +138,9 @@ class PLePITrainer(DefaultTrainer):
             "total batch": self.recipe.batch,
             "list of classes": list(self.images.class_names),
             "fold": dict(self.settings.fold),
+            "set of labelled images": run_folders.names_digest(
+                os.path.basename(record["file_name"]) for record in self.images.labelled
+            ),
         }
 
     def resume_or_load(self, resume: bool | str = True) -> None:
@@ -160,8 +168,6 @@ class PLePITrainer(DefaultTrainer):
         if step % self.recipe.checkpoint_period and step < self.max_iter:
             return
         classes = list(self.images.class_names)
-        if step == self.max_iter:  # first, so that a finished run always has it
-            checkpoints.write_plain(folder / "model_final.pth", self.pair.teacher, classes, "model")
         meta = dict(iter=self.iter, max_iters=self.max_iter, run=self._identity())
         meta["trained_start"] = self.teacher_hook.driver.trained_start
         parts = dict(optimizer=self.optimizer, scheduler=self.scheduler, scaler=self.scaler)
@@ -170,6 +176,11 @@ class PLePITrainer(DefaultTrainer):
         checkpoints.write_plain(path, self.pair, classes, "model", meta, states)
         for old in run_folders.saved_checkpoints(folder)[: -self.settings.kept_checkpoints]:
             old.unlink()
+
+    def _finish(self) -> None:
+        if self.iter >= self.max_iter:  # Detectron2 calls this after an exception too
+            path, classes = self.recipe.folder / "model_final.pth", self.images.class_names
+            checkpoints.write_plain(path, self.pair.teacher, classes, "model")
 
     def _evaluate(self) -> Any:
         self._last_eval_results = results = self.recipe.evaluate(self.pair.teacher)
@@ -200,19 +211,21 @@ class PLePITrainer(DefaultTrainer):
     def _loader(self) -> DataLoader[Any]:
         labelled, groups = len(self.images.labelled), len(self.images.unlabelled)
         sources = [[np.arange(labelled)], [labelled + np.arange(groups)]]
-        ranks = dict(rank=comm.get_rank(), world_size=comm.get_world_size())
-        order = self._batch, self.settings.source_ratio, max(self.recipe.seed, 0), False
-        batches: Any = mixed_batches(sources, *order, self.start_iter, **ranks)
+        order = self._batch, self.settings.source_ratio, self._seed, False, self.start_iter
+        batches = mixed_batches(sources, *order, comm.get_rank(), comm.get_world_size())
+        draws: Any = numbered(batches, self.start_iter)
         return DataLoader(
-            self.views,
-            batch_sampler=batches,
+            SeededBatches(self.views, self._seed, comm.get_rank()),
+            batch_sampler=draws,
             num_workers=self.recipe.workers,
             collate_fn=list,
-            worker_init_fn=worker_init_reset_seed,
         )
 
     def train(self) -> None:
-        folder = self.recipe.folder
+        with holding(self.recipe.folder):
+            self._train_in(self.recipe.folder)
+
+    def _train_in(self, folder: Path) -> None:
         run_folders.refuse_other_run(folder, self._resumed)
         comm.synchronize()
         if comm.is_main_process() and not (self._resumed and (folder / "config.yaml").exists()):
@@ -230,6 +243,7 @@ class PLePITrainer(DefaultTrainer):
         """A step with non-finite gradients is skipped."""
         began = time.perf_counter()
         batch = next(self._batches)
+        seed_from(self._seed, comm.get_rank(), self.iter)
         waited, losses = time.perf_counter() - began, self.model(batch)
         total = torch.stack(list(losses.values())).sum()
         self.optimizer.zero_grad()

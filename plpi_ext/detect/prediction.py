@@ -20,7 +20,7 @@ from plpi_ext.io.images import list_images
 from plpi_ext.io.run_folders import config_and_checkpoint
 from plpi_ext.mmdet.data_block import annotations_of
 from plpi_ext.mmdet.export import detector_config
-from plpi_ext.mmdet.runner import use_precision
+from plpi_ext.mmdet.fast_layers import use_precision
 
 
 def _is_results(path: Path) -> bool:

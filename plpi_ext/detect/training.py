@@ -1,24 +1,24 @@
 """Training on a folder: the flags become an ordinary config, which `PLePIRunner` runs."""
 
-import io
 import json
 import math
 import statistics
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
 
+from plpi_ext.core.ranks import from_first_rank, world_size
 from plpi_ext.engine.config_files import load_config
-from plpi_ext.engine.progress import train_with_bar
+from plpi_ext.engine.progress import runner_in, train_with_bar
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import write_json
 from plpi_ext.io.box_labels import read_labels
 from plpi_ext.io.coco import Coco, class_names
 from plpi_ext.io.images import list_images
+from plpi_ext.io.locks import holding
 from plpi_ext.io.run_folders import check_out_folder, latest_checkpoint
 from plpi_ext.mmdet import PLePIRunner
 
@@ -82,10 +82,26 @@ def _keep(out: Path, name: str, content: Any) -> str:
     """Write a copy that the config names. A run that has a checkpoint keeps its own."""
     path = out.absolute() / "labels" / name
     if not latest_checkpoint(out):
-        write_json(path, content)
+        from_first_rank(lambda: write_json(path, content))
     elif (json.loads(path.read_bytes()) if path.exists() else None) != content:
         raise InputError(f"the run in {out} began with other data than this; see {path}")
     return str(path)
+
+
+def _plepi_block(cfg: Config, unlabelled: str, sources: dict[str, Any] | None) -> dict[str, Any]:
+    """The config's own settings of the evidence hold, if they are for the same kind."""
+    block = cfg.get("plepi") or {}
+    if sources and (block.get("evidence") or {}).get("type") == sources["type"]:
+        sources = block["evidence"] | sources
+    return dict(block, unlabelled=unlabelled, evidence=sources)
+
+
+def _train(cfg: Config, out: Path) -> dict[str, Any]:
+    runner = runner_in(PLePIRunner, cfg, out)
+    train_with_bar(runner)
+    if not runner.val_loop:
+        from_first_rank(lambda: write_json(out / "metrics.json", dict(step=runner.iter)))
+    return dict(json.loads((out / "metrics.json").read_bytes()))
 
 
 def train_files(
@@ -110,7 +126,6 @@ def train_files(
         raise InputError("--seed must be at least 0, and --iters at least 2")
     if val_images and not val_annotations:
         raise InputError("--val-images needs --val-annotations")
-    check_out_folder(out, OUTPUTS, resume)
     train, val_images = read_labels(annotations, images, names), val_images or images
     val = read_labels(val_annotations, val_images, names) if val_annotations else None
     sources = _evidence(evidence, prompt, class_names(train))
@@ -120,32 +135,14 @@ def train_files(
         raise InputError(f"every image in {unlabelled} has labels; leave out --unlabelled")
 
     cfg = load_config(config, cfg_options) if config else _recipe(train, cfg_options)
-    cfg.runner_type, cfg.work_dir, cfg.randomness = "PLePIRunner", str(out), dict(seed=seed)
+    cfg.update(runner_type="PLePIRunner", fold=None, randomness=dict(seed=seed))
     cfg.custom_imports = cfg.get("custom_imports", dict(imports=["plpi_ext.mmdet"]))
-    cfg.fold, cfg.data = (
-        None,
-        dict(root=str(out.absolute()), train_images=str(Path(images).absolute())),
-    )
-    cfg.data.train_annotations = _keep(out, "train.json", train)
-    listed = _keep(out, "unlabelled.json", others)
-    if val:
-        cfg.data.val_annotations = _keep(out, "val.json", val)
-        cfg.data.val_images = str(Path(val_images).absolute())
-    if others:
-        block = cfg.get("plepi") or {}
-        if sources and (block.get("evidence") or {}).get("type") == sources["type"]:
-            sources = block["evidence"] | sources
-        cfg.plepi = block | dict(unlabelled=listed, evidence=sources)
-    else:
-        cfg.plepi = None
     if iters:
         cfg.train_cfg.max_iters = iters
     if not config:
         cfg.train_cfg.val_interval = max(cfg.train_cfg.max_iters // 4, 250)
         cfg.default_hooks.logger.interval = min(max(cfg.train_cfg.max_iters // 20, 1), 50)
-    if start := latest_checkpoint(out):
-        cfg.resume, cfg.load_from = True, str(start)
-
+        cfg.auto_scale_lr.base_batch_size *= world_size()  # AdamW's rate should not grow with them
     print(
         f"Images: {len(train['images'])} labelled, {len(others)} unlabelled. "
         f"Classes: {', '.join(class_names(train))}."
@@ -153,12 +150,16 @@ def train_files(
         + " There is no validation set, so the model will not be scored." * (not val),
         flush=True,
     )
-    with redirect_stdout(io.StringIO()):  # the log is in the folder too
-        runner = PLePIRunner.from_cfg(Config(cfg.to_dict()))  # nameless, so saved as config.py
-    train_with_bar(runner)
-    if not val:
-        write_json(out / "metrics.json", dict(step=runner.iter))
-    metrics: dict[str, Any] = json.loads((out / "metrics.json").read_bytes())
+    with holding(out):
+        check_out_folder(out, OUTPUTS, resume)
+        cfg.data = dict(root=str(out.absolute()), train_images=str(Path(images).absolute()))
+        cfg.data.train_annotations = _keep(out, "train.json", train)
+        if val:
+            cfg.data.val_annotations = _keep(out, "val.json", val)
+            cfg.data.val_images = str(Path(val_images).absolute())
+        listed = _keep(out, "unlabelled.json", others)
+        cfg.plepi = _plepi_block(cfg, listed, sources) if others else None
+        metrics = _train(cfg, out)
     score = f"mAP {100 * metrics['coco/bbox_mAP']:.1f}. " if val else ""
     print(f"{score}See {out / 'report.html'}")
     return metrics

@@ -37,8 +37,9 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
 
 def save_config(cfg: Config, path: Path) -> None:
     """Braces in names are escaped, or mmengine would fill them in as it reads the file."""
+    formatted = Config(cfg._cfg_dict).pretty_text
     with atomic_path(path) as partial:
-        partial.write_text(re.sub(r"(?<=\{)\{", r"\\x7b", cfg.pretty_text), encoding="utf-8")
+        partial.write_text(re.sub(r"(?<=\{)\{", r"\\x7b", formatted), encoding="utf-8")
 
 
 def _parse_override(override: str) -> tuple[str, Any]:

@@ -8,6 +8,8 @@ from mmengine.registry import LOOPS
 from mmengine.runner import IterBasedTrainLoop
 from torch.utils.data import Sampler
 
+from plpi_ext.core.seeding import seed_from
+
 
 @LOOPS.register_module()
 class ResumableTrainLoop(IterBasedTrainLoop):
@@ -25,6 +27,10 @@ class ResumableTrainLoop(IterBasedTrainLoop):
             return self.runner.model
         self.restart_batches(self._iter, passed_over=self._iter)
         return super().run()
+
+    def run_iter(self, data_batch: Any) -> None:
+        seed_from(self.runner.seed, self.runner.rank, self._iter)
+        super().run_iter(data_batch)
 
     def restart_batches(self, step: int, passed_over: int) -> None:
         """Load from `step` on. mmengine will ask to pass over that many batches first."""

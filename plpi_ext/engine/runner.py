@@ -4,20 +4,22 @@ import atexit
 from pathlib import Path
 from typing import Any
 
-import torch
+from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.dist import is_distributed, master_only
+from mmengine.dist import master_only
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
-from plpi_ext.core.ranks import leave_process_group
+from plpi_ext.core.ranks import join_processes, leave_process_group, wait_for_ranks
+from plpi_ext.engine.checkpoint_hook import CarefulCheckpointHook
 from plpi_ext.engine.config_files import save_config
 from plpi_ext.engine.quiet import is_worth_logging
 from plpi_ext.errors import InputError
 from plpi_ext.io import checkpoints, run_folders
 from plpi_ext.io.atomic import atomic_path, write_json
 from plpi_ext.io.checkpoints import Checkpoint
+from plpi_ext.io.locks import holding
 
 
 class GuardedRunner(Runner):
@@ -27,13 +29,19 @@ class GuardedRunner(Runner):
     _load_from: Any
     trained_start = False  # whether the run began with a whole model of its classes
 
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> Any:
+        # mmengine prints the config three times as it starts, and yapf needs a second for each.
+        plain = Config(cfg._cfg_dict, cfg.text, cfg.filename, format_python_code=False)
+        return super().from_cfg(plain)
+
     @property
     def bare_model(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        if self.launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
-            torch.distributed.init_process_group("gloo")  # mmengine's launcher calls CUDA
+        if self.launcher == "pytorch" and get_device() == "cpu":
+            join_processes()  # mmengine's launcher calls CUDA
         super().setup_env(env_cfg)
         if self.distributed:
             atexit.register(leave_process_group)
@@ -42,6 +50,11 @@ class GuardedRunner(Runner):
         logger = super().build_logger(*args, **kwargs)
         logger.addFilter(is_worth_logging)
         return logger
+
+    def register_hook(self, hook: Any, priority: Any = None) -> None:
+        if isinstance(hook, dict) and hook["type"] == "CheckpointHook":
+            hook = dict(hook, type=CarefulCheckpointHook.__name__)
+        super().register_hook(hook, priority)
 
     def _init_model_weights(self) -> None:
         try:
@@ -58,11 +71,13 @@ class GuardedRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def train(self) -> nn.Module:
-        latest = run_folders.latest_checkpoint(self.work_dir)
-        if self._resume and not self._load_from:
-            self._resume, self._load_from = bool(latest), latest and str(latest)
-        run_folders.refuse_other_run(self.work_dir, self._load_from if self._resume else None)
-        model: nn.Module = super().train()
+        with holding(self.work_dir):
+            latest = run_folders.latest_checkpoint(self.work_dir)
+            if self._resume and not self._load_from:
+                self._resume, self._load_from = bool(latest), latest and str(latest)
+            run_folders.refuse_other_run(self.work_dir, self._load_from if self._resume else None)
+            model: nn.Module = super().train()
+            wait_for_ranks()  # for the first one's checkpoint and report
         return model
 
     def dump_config(self) -> None:

@@ -11,11 +11,10 @@ from xml.etree import ElementTree
 import yaml
 
 from plpi_ext.errors import InputError, first_line
-from plpi_ext.io.coco import Coco, read_coco
+from plpi_ext.io.coco import MAX_CLASSES, Coco, check_class_count, read_coco
 from plpi_ext.io.images import list_images, read_bgr, visible_files
 from plpi_ext.io.text import read_text
 
-MOST_CLASSES = 10_000
 NAME_FILES = ("classes.txt", "labels.txt", "*.names", "*.yaml", "*.yml")
 SLACK = 0.05  # how far outside the image rounding and drawing tools leave a YOLO box
 
@@ -129,8 +128,8 @@ def _yolo_box(words: Sequence[str], names: Sequence[str], where: str, size: Sequ
         raise InputError(f"{where} has {len(words)} values, not class, x, y, width and height")
     if min(values) < -SLACK or max(values) > 1 + SLACK:
         raise InputError(f"{where}: YOLO's coordinates are shares of the image, from 0 to 1")
-    if label != int(label) or not 0 <= label < (len(names) or MOST_CLASSES):
-        last = (len(names) or MOST_CLASSES) - 1
+    if label != int(label) or not 0 <= label < (len(names) or MAX_CLASSES):
+        last = (len(names) or MAX_CLASSES) - 1
         raise InputError(f"{where}: the class is {words[0]}, not a whole number from 0 to {last}")
     pixels = [share * size[index % 2] for index, share in enumerate(corners)]
     return Box(names[int(label)] if names else str(int(label)), pixels)
@@ -156,6 +155,7 @@ def _yolo_names(folder: Path, given: str | Path | None) -> list[str]:
     found = (path for place in places for name in NAME_FILES for path in sorted(place.glob(name)))
     for path in [Path(given)] if given else found:
         if names := _read_names(path):
+            check_class_count(len(names), path)
             if len(set(names)) < len(names):
                 raise InputError(f"{path} names a class twice")
             return names
@@ -219,6 +219,7 @@ def read_labels(source: str | Path, images: str | Path, names: str | Path | None
         known = _yolo_names(source, names)
         labelled = _read_yolo(visible_files(source, {".txt"}), pictures, known)
     seen = {box.name for part in labelled for box in part.boxes}
+    check_class_count(len(seen), source)
     if not seen:
         raise InputError(f"{source} holds no box in a .xml or .txt file; name a COCO file itself")
     if len({part.image for part in labelled}) < len(labelled):

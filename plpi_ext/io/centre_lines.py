@@ -26,7 +26,9 @@ def read_centre_lines(path: Path, shape: tuple[int, ...]) -> CentreLines:
         table = Table(path, _SWC_COLUMNS, table.rows, table.lines)
     points = np.transpose([table.numbers(table.require([axis]), signed=True) for axis in axes])
     outside = ((points < -1.5) | (points > np.add(shape, 0.5))).any(1)
-    if outside.mean() > 0.1:
+    if outside.mean() <= 0.1:  # a few may stray, but not so far that their lines fill the memory
+        outside = (np.abs(points) > 2 * np.array(shape)).any(1)
+    if outside.any():
         size = " x ".join(f"{axis}={n}" for axis, n in zip(axes, shape, strict=True))
         raise InputError(
             f"{path}, line {table.lines[outside.argmax()]}: the point lies outside its image "

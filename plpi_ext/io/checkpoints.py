@@ -1,5 +1,6 @@
 """The checkpoint format: mmengine's layout, in plain types only, with a version."""
 
+import io
 import pickle
 import re
 import zipfile
@@ -52,10 +53,10 @@ def write_plain(
     """Write the weights under `key`, which is `model` for Detectron2."""
     weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
     known = dict(plpi_format=FORMAT_VERSION, dataset_meta=dict(classes=tuple(classes)))
+    content = io.BytesIO()  # torch's own writer hides the cause when the disk is full
+    torch.save({key: weights, **plain(dict(states or {}, meta=known | dict(meta or {})))}, content)
     with atomic_path(path) as partial:
-        torch.save(
-            {key: weights, **plain(dict(states or {}, meta=known | dict(meta or {})))}, partial
-        )
+        partial.write_bytes(content.getbuffer())
 
 
 class _Unread:

@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 from plpi_ext.errors import InputError
 
+MAX_CLASSES = 20_000
 Record = dict[str, Any]
 Coco = dict[str, list[Record]]
 
@@ -29,6 +30,11 @@ def read_coco(path: str | Path) -> Coco:
         raise InputError(f"{path}: {error}") from error
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
+
+
+def check_class_count(count: int, source: object) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"{source} has {count:,} classes; the limit is {MAX_CLASSES:,}")
 
 
 def class_names(coco: Coco) -> tuple[str, ...]:
@@ -68,6 +74,7 @@ def _parse(path: Path, _modified: int) -> Coco:
         raise InputError("not a COCO file: expected an object with images, annotations, categories")
     images = _section(content, "images", _image)
     categories = _section(content, "categories", _category)
+    check_class_count(len(categories), "it")
     annotations = _section(content, "annotations", _annotation)
     if not images or not categories:
         raise InputError(f"it lists no {'categories' if images else 'images'}")

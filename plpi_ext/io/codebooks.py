@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from plpi_ext.io.tables import Table, read_table
 from plpi_ext.io.text import read_text
 
 MAX_BARCODES = 1_000_000
+MAX_ROWS = MAX_BARCODES + 1000  # with titles and notes
 BARCODE_HEADINGS = (
     *("barcode", "barcodes", "barcode_bases", "code", "codeword", "sgRNA", "guide", "spacer"),
     *("protospacer", "sgRNA_sequence", "guide_sequence", "sequence", "seq"),
@@ -77,10 +79,10 @@ def make_codebook(
     return Codebook(list(names), ["|".join(joined) for joined in names.values()])
 
 
-def _read_barcodes(path: str | Path) -> tuple[Table, int]:
+def _read_barcodes(path: str | Path, most_rows: float = math.inf) -> tuple[Table, int]:
     """A table, and its column of barcodes."""
     what = "barcodes of four or more letters A, C, G and T"
-    table = read_table(path, _NEARLY_A_BARCODE, what, BARCODE_HEADINGS)
+    table = read_table(path, _NEARLY_A_BARCODE, what, BARCODE_HEADINGS, most_rows)
     if (column := table.find(BARCODE_HEADINGS)) is not None and _holds_barcodes(table, column):
         return table, column
     columns = [c for c in range(max(map(len, table.rows))) if _holds_barcodes(table, c)]
@@ -117,7 +119,7 @@ def read_entries(path: str | Path, channel_bases: Sequence[str] = BASES) -> list
     """
     if Path(path).suffix.lower() == ".json":
         return _read_starfish(path, channel_bases)
-    table, column = _read_barcodes(path)
+    table, column = _read_barcodes(path, MAX_ROWS)
     names = _name_column(table, column)
     barcodes = table.text(column)
     for line, barcode in zip(table.lines, barcodes, strict=True):
@@ -129,7 +131,7 @@ def read_entries(path: str | Path, channel_bases: Sequence[str] = BASES) -> list
 
 
 def _read_starfish(path: str | Path, channel_bases: Sequence[str]) -> list[tuple[str, str]]:
-    entries = []
+    entries, bases = [], dict(enumerate(channel_bases))
     try:
         content = json.loads(read_text(path))
         for mapping in content["mappings"] if isinstance(content, dict) else content:
@@ -139,11 +141,12 @@ def _read_starfish(path: str | Path, channel_bases: Sequence[str]) -> list[tuple
                     f"{path}: {mapping['target']} does not light exactly one channel in each round."
                     " Two-colour chemistry and MERFISH codes are not supported"
                 )
-            entries.append(("".join(channel_bases[c] for _, c in lit), str(mapping["target"])))
+            entries.append(("".join(bases[c] for _, c in lit), str(mapping["target"])))
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, IndexError) as error:
-        fault = "it has more than four channels" if isinstance(error, IndexError) else repr(error)
+    except (ValueError, KeyError, TypeError) as error:
+        numbered = isinstance(error, KeyError) and not isinstance(error.args[0], str)
+        fault = f"it has more than four channels, or a channel {error}" if numbered else repr(error)
         raise InputError(f"{path} is not a starfish codebook for four bases: {fault}") from error
     return entries
 

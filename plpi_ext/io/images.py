@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Collection, Sequence
+import warnings
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,19 +14,35 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from plpi_ext.errors import InputError
 
 SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+MAX_PIXELS = 178_000_000  # Pillow opens no more, and warns from half of that
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def _is_too_large(path: str | Path) -> bool:
+    """By its header alone."""
+    try:
+        with Image.open(path) as picture:
+            return picture.width * picture.height > MAX_PIXELS
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        return isinstance(error, Image.DecompressionBombError)
 
 
 def _decode(path: str | Path, flags: int) -> NDArray[Any]:
+    if _is_too_large(path):
+        raise InputError(f"image {path} has more than {MAX_PIXELS:,} pixels; cut it into tiles")
     try:
         encoded = np.fromfile(path, np.uint8)
     except OSError as error:
         raise InputError(f"cannot read image {path}: {error.strerror}") from error
-    image = cv2.imdecode(encoded, flags) if encoded.size else None
+    image = None
+    with suppress(cv2.error):  # an empty file, or a header with an impossible size
+        image = cv2.imdecode(encoded, flags)
     if image is None:
         raise InputError(f"cannot read image {path}: it is damaged, or not an image")
     return image
@@ -61,13 +79,16 @@ class SkippingReader:
     def __init__(self, report: Callable[[str], None]) -> None:
         self.report = report
         self.skipped: set[str] = set()
+        # A flag for each name's hash, so that the data loader's workers keep one count.
+        self._flags = torch.zeros(2**20, dtype=torch.bool).share_memory_()
 
     def read(self, path: str) -> NDArray[np.uint8] | None:
         try:
             return None if path in self.skipped else read_bgr(path)
         except InputError as error:
             self.skipped.add(path)
-            self.report(f"{error}; skipped ({len(self.skipped)} so far)")
+            self._flags[zlib.crc32(os.fsencode(path)) % len(self._flags)] = True
+            self.report(f"{error}; skipped ({int(self._flags.sum())} so far)")
             return None
 
 
@@ -113,16 +134,22 @@ def require_one_readable(paths: Sequence[str]) -> None:
     raise InputError(f"none of the {len(paths)} unlabelled images can be read, such as {paths[0]}")
 
 
-def check_images(paths: Sequence[str], sizes: Sequence[tuple[int, int]]) -> None:
-    """Decode every image, and compare it with its annotated (height, width)."""
+def check_each(check: Callable[[Any], object], items: Iterable[Any]) -> None:
+    """On several threads, and keeping no result. The first fault ends it."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda item: check(item) is None, items))
 
-    def check(path: str, size: tuple[int, int]) -> None:
-        height, width = read_bgr(path).shape[:2]
+
+def check_images(records: Iterable[Mapping[str, Any]], key: str) -> None:
+    """Decode the image that each record's `key` names, and compare it with any annotated size."""
+
+    def check(record: Mapping[str, Any]) -> None:
+        height, width = read_bgr(path := record[key]).shape[:2]
+        size = record.get("height", height), record.get("width", width)
         if (height, width) != size:
             turned = " (boxes must fit the image as EXIF turns it)" * ((width, height) == size)
             raise InputError(
                 f"image {path} is {width}x{height}, but is annotated as {size[1]}x{size[0]}{turned}"
             )
 
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(check, paths, sizes))
+    check_each(check, records)

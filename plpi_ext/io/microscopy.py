@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import label
 
-from plpi_ext.errors import InputError
+from plpi_ext.errors import InputError, UnreadableImage
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # each library has its own kinds, and damaged files find others
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise InputError(f"cannot read image {path}: {cause}") from error
+        raise UnreadableImage(f"cannot read image {path}: {cause}") from error
 
 
 def _is_paged(tiff: tifffile.TiffFile) -> bool:

@@ -1,5 +1,7 @@
 """Images and volumes at their full bit depth, and results written with the same geometry."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from plpi_ext.io.microscopy import ImageFile, reading
 NIFTI = (".nii", ".nii.gz")
 TIFF = (".ome.tif", ".ome.tiff", ".tif", ".tiff")
 SUFFIXES = (*NIFTI, *TIFF, ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp")
-MAX_CHANNELS = 16
+MAX_CHANNELS, MAX_VALUES = 16, 2**31
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,16 @@ def read_raster(path: Path) -> Raster:
     return raster
 
 
+def _check_extent(lengths: Iterable[int], path: Path) -> None:
+    if (values := math.prod(map(int, lengths))) > MAX_VALUES:
+        raise InputError(
+            f"{path} has {values:,} values; cut it into parts of {MAX_VALUES:,} at most"
+        )
+
+
 def _read_nifti(path: Path) -> Raster:
     volume: Any = nibabel.load(path, mmap=False)
+    _check_extent(volume.shape, path)
     pixels = np.asanyarray(volume.dataobj).T  # NIfTI counts x first
     pixels = pixels.reshape(-1, *(1, *pixels.shape)[-3:])
     if pixels.shape[1] == 1:
@@ -73,6 +83,7 @@ def _read_nifti(path: Path) -> Raster:
 
 def _read_tiff(path: Path) -> Raster:
     file = ImageFile.open(path)
+    _check_extent(file.axes.values(), path)
     extra = {axis: n for axis, n in file.axes.items() if axis not in "YX" and n > 1}
     # A few unnamed pages are channels. Many are depth, even where a program calls them channels.
     named = [axis for axis, n in extra.items() if axis in "CS" and n <= MAX_CHANNELS]

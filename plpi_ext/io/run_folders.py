@@ -1,11 +1,16 @@
 """A run's folder: finding its checkpoints, and keeping other runs out of it."""
 
+import hashlib
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from plpi_ext.errors import InputError
+
+# A run of ours writes none of these before its first iter_N.pth.
+RESULTS = ("epoch_*.pth", "best_*.pth", "model_final.pth", "model_[0-9]*.pth", "report.html")
 
 
 def saved_checkpoints(folder: str | Path) -> list[Path]:
@@ -30,17 +35,22 @@ def refuse_other_run(folder: str | Path, resumed: str | Path | None) -> None:
             f"{folder} already holds a run, up to {latest.name}; "
             "pass a bare --resume to go on with it, or choose another --work-dir"
         )
+    if not latest and (taken := [path for name in RESULTS for path in Path(folder).glob(name)]):
+        raise InputError(f"{taken[0]} belongs to another run; choose another --work-dir")
 
 
 def check_out_folder(out: Path, outputs: Sequence[str], resume: bool) -> None:
     """For the commands that make a config themselves. `outputs` are patterns of their files."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and a run needs a folder")
     if not resume and (taken := [path for name in outputs for path in out.glob(name)]):
         raise InputError(
             f"{out} already holds {taken[0].name}; pass --resume to go on with its run, "
             "or choose another --out"
         )
+
+
+def names_digest(names: Iterable[str]) -> str:
+    """Stands for a set of images in a run's identity."""
+    return hashlib.sha256(os.fsencode("\n".join(sorted(names)))).hexdigest()[:12]
 
 
 def check_resumable(

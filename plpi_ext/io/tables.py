@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,14 +52,21 @@ class Table:
         for line, cell in zip(self.lines, self.text(column), strict=True):
             grouped = whole and re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cell)
             digits = re.sub(r"\D", "", cell) if grouped else cell.replace(",", ".")
-            if not NUMBER.fullmatch(digits) or (digits[0] == "-" and not signed):
+            finite = NUMBER.fullmatch(digits) and math.isfinite(float(digits))
+            if not finite or (digits[0] == "-" and not signed):
                 wanted = "a number" if signed else "a number from 0"
                 raise InputError(f"{self.path}, line {line}: {cell!r} is not {wanted}")
             values.append(float(digits))
         return values
 
 
-def read_table(path: str | Path, key: re.Pattern[str], what: str, headings: Sequence[str]) -> Table:
+def read_table(
+    path: str | Path,
+    key: re.Pattern[str],
+    what: str,
+    headings: Sequence[str],
+    most_rows: float = math.inf,
+) -> Table:
     """Read a table in whose rows some cell fits `key`, which is how its start is recognised.
 
     The separator is the one that leaves most such cells. Titles, empty rows and `#` comments are
@@ -66,6 +74,8 @@ def read_table(path: str | Path, key: re.Pattern[str], what: str, headings: Sequ
     `what` names those cells in the error for a file that has none.
     """
     text = io.StringIO(read_text(path), newline=None).read()
+    if text.count("\n") > most_rows and (count := len(re.findall(r"\w.*", text))) > most_rows:
+        raise InputError(f"{path} has {count:,} rows; the limit is {most_rows:,}")
 
     def split(part: str, separator: str) -> dict[int, list[str]]:
         reader = csv.reader(io.StringIO(part), delimiter=separator, skipinitialspace=True)

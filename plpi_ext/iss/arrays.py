@@ -103,9 +103,7 @@ def decode(
     with TemporaryDirectory() as temporary:
         experiment = Experiment(sites, roles, book, positions)
         run = Run(experiment, out or temporary, Options(**options))
-        run.train()
-        run.decode()
-        metrics, results, tables = run.write_outputs(), list(run.results()), Tables(book)
+        metrics, results, tables = run.finish(), list(run.results()), Tables(book)
     called = [tables.cells(site, rows) for site in results if (rows := cells_of(site)) is not None]
     reads = pd.concat(map(tables.reads, results), ignore_index=True)
     return Decoded(reads, pd.concat(called, ignore_index=True) if called else None, metrics)

@@ -25,9 +25,15 @@ def r_squared(called: NDArray[Any], sequenced: NDArray[Any]) -> float | None:
 
 
 class Summary:
-    """`add` each site. The arrays are what the report draws."""
+    """`add` each site. The arrays are what the report draws. `skipped` sites come with a cause."""
 
-    def __init__(self, codebook: Codebook, ngs: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        codebook: Codebook,
+        ngs: Mapping[str, float] | None = None,
+        skipped: Mapping[str, str] | None = None,
+    ) -> None:
+        self.skipped = dict(skipped or {})
         self.codebook, self._letters = codebook, to_letters(codebook.barcodes).numpy()
         self._kinds = dict.fromkeys(codebook.barcodes, "ppv")
         self._kinds |= dict.fromkeys(codebook.decoys, "fdr_trick")
@@ -84,6 +90,7 @@ class Summary:
         accepted = int(self.reads_of_code.sum())
         metrics: dict[str, Any] = dict(
             sites=len(self.sites),
+            skipped_sites=len(self.skipped),
             spots=int(self.above[0]),
             accepted_reads=accepted,
             estimated_fdr=self._false / max(1, accepted),

@@ -1,6 +1,6 @@
 """A run's tables, metrics and report, written from its finished sites one at a time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
@@ -47,10 +47,9 @@ def cells_of(site: SiteResult) -> pd.DataFrame | None:
     return call_cells(site.reads, site.cells) if "cell" in site.reads else None
 
 
-def write_tables(
-    out: Path, sites: Iterable[SiteResult], codebook: Codebook, ngs: Mapping[str, float] | None
-) -> Summary:
-    summary, tables = Summary(codebook, ngs), Tables(codebook)
+def write_tables(out: Path, sites: Iterable[SiteResult], summary: Summary) -> None:
+    """Each site is added to `summary` on the way."""
+    tables = Tables(summary.codebook)
     files: dict[str, TextIO] = {}
     with ExitStack() as stack:
 
@@ -68,5 +67,4 @@ def write_tables(
             if cells is not None:
                 append("cells.csv", tables.cells(site, cells))
     metrics: dict[str, Any] = summary.metrics()
-    write_json(out / "metrics.json", metrics | dict(by_site=summary.sites))
-    return summary
+    write_json(out / "metrics.json", metrics | dict(by_site=summary.sites, skipped=summary.skipped))

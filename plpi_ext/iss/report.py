@@ -16,6 +16,7 @@ from plpi_ext.report.page import Section, write_page
 COLOURS = ("#009e73", "#0072b2", "#e69f00", "#cc79a7")  # of the bases; safe for the colour-blind
 METRICS = dict(
     sites="Sites",
+    skipped_sites="Sites that could not be read",
     spots="Spots",
     accepted_reads="Accepted reads",
     estimated_fdr="Estimated false discovery rate of those",
@@ -166,6 +167,9 @@ def _sections(summary: Summary, letters: Sequence[int], fdr: float) -> Iterator[
         " estimate it. Raw rates are somewhat high on the sites that the model was trained on."
     )
     yield Section("Summary", text, table=[["Measure", "Value"], *rows])
+    if summary.skipped:
+        table = [("Site", "Cause"), *summary.skipped.items()]
+        yield Section("Skipped sites", "These are in no table or figure.", table=table)
     yield from (_spots(summary.shown), _thresholds(summary, fdr), _cycles(summary, letters))
     yield _channel_pairs(summary.shown)
     if summary.has_cells:

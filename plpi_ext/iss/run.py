@@ -1,10 +1,9 @@
 """A whole run: train unless a model is given, decode each site, then write the outputs."""
 
 import hashlib
-import io
 import json
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,18 @@ from urllib.parse import quote
 from mmengine.config import Config
 from tqdm import tqdm
 
+from plpi_ext.core.ranks import from_all_ranks, from_first_rank, own_share, rank, world_size
 from plpi_ext.engine.config_files import load_config
-from plpi_ext.engine.progress import ProgressHook
-from plpi_ext.errors import InputError
-from plpi_ext.io.atomic import nearest_folder, write_json
+from plpi_ext.engine.progress import runner_in, train_with_bar
+from plpi_ext.errors import InputError, UnreadableImage
+from plpi_ext.io.atomic import write_json
 from plpi_ext.io.codebooks import read_counts
-from plpi_ext.io.formats import refuse_newer
+from plpi_ext.io.formats import read_record
+from plpi_ext.io.locks import holding
 from plpi_ext.iss.channel_order import check_channel_order
 from plpi_ext.iss.experiment import Experiment, open_experiment
 from plpi_ext.iss.inference import find_checkpoint, load_model
+from plpi_ext.iss.metrics import Summary
 from plpi_ext.iss.outputs import write_tables
 from plpi_ext.iss.reads import ReadCaller
 from plpi_ext.iss.report import write_report
@@ -74,7 +76,7 @@ class Run:
             raise InputError(f"{options.ngs} has none of the codebook's barcodes")
         self._record = self.out / "run.json"
         self._identity = self._describe()
-        self._check_folder()
+        self.skipped: dict[str, str] = {}  # sites that could not be read, with the cause
 
     def _describe(self) -> dict[str, Any]:
         """What a resumed run must share with its folder."""
@@ -89,8 +91,6 @@ class Run:
         return dict(json.loads(json.dumps(identity)))
 
     def _check_folder(self) -> None:
-        if self.out.exists() and not self.out.is_dir():
-            raise InputError(f"{self.out} is a file, and a run needs a folder")
         if not self._record.exists():
             names = ("reads.csv", "cells.csv", "metrics.json", "report.html", "config.py", "iter_*")
             if taken := [path for name in names for path in self.out.glob(name)]:
@@ -101,11 +101,7 @@ class Run:
                 f"{self.out} already holds a run; pass --resume to go on with it, "
                 "or choose another --out"
             )
-        try:
-            earlier = json.loads(self._record.read_bytes())
-        except ValueError as error:
-            raise InputError(f"{self._record} is damaged: {error}") from error
-        refuse_newer(earlier["plpi_format"], FORMAT_VERSION, self._record)
+        earlier = read_record(self._record, FORMAT_VERSION)
         for key, value in self._identity.items():
             if earlier.get(key) != value:
                 raise InputError(
@@ -122,23 +118,21 @@ class Run:
             raise InputError(f"config {options.config} is not a sequencing config")
         flags = dict(self._files, calls=options.calls, trust_channels=options.trust_channels)
         cfg.sequencing.update({key: value for key, value in flags.items() if value})
-        cfg.update(work_dir=str(self.out), resume=True, randomness=dict(seed=options.seed))
+        cfg.randomness = dict(seed=options.seed)
         if options.iters:
             hook = cfg.custom_hooks[0]
             hook.update({key: min(hook[key], options.iters // 3) for key in ("burn_in", "ramp")})
             cfg.train_cfg.max_iters = options.iters
-        return Config(cfg.to_dict())  # nameless, so that it is saved as config.py
+        return cfg
 
-    def train(self) -> None:
+    def _train(self) -> None:
         cfg = self._config()
         if self.options.model or (self.out / f"iter_{cfg.train_cfg.max_iters}.pth").exists():
             return
         print("Reading and aligning the training sites", flush=True)
-        with redirect_stdout(io.StringIO()):  # the log is in the folder too
-            runner = SequencingRunner.from_cfg(cfg, self.experiment)
-            write_json(self._record, self._identity)
-            runner.register_hook(ProgressHook("Training"))
-            runner.train()
+        runner = runner_in(SequencingRunner, cfg, self.out, self.experiment)
+        from_first_rank(lambda: write_json(self._record, self._identity))
+        train_with_bar(runner)
 
     def _saved(self, site: Site) -> Path:
         return self.out / "sites" / f"{quote(site.name, safe='')}.npz"
@@ -149,27 +143,49 @@ class Run:
             return False
         return bool(SiteResult.load(saved).about["fingerprint"] == site.fingerprint())
 
-    def decode(self) -> None:
+    def _decode(self) -> dict[str, str]:
+        """Decode this process's share of the sites. Returns why some could not be read."""
         model = load_model(find_checkpoint(self.options.model or self.out), self.experiment)
-        todo = [site for site in self.experiment.sites if not self._is_finished(site)]
+        sites, faults = self.experiment.sites, {}
+        todo = from_first_rank(lambda: [n for n, s in enumerate(sites) if not self._is_finished(s)])
         checked = self.options.trust_channels or not self.options.model
-        total = len(self.experiment.sites)
-        for site in tqdm(todo, "Decoding", total, initial=total - len(todo), unit="site"):
-            with prepare(site, nearest_folder(self.out)) as prepared:
-                if not checked and (windows := cut_windows(prepared, CHECKED_WINDOWS)):
-                    checked = check_channel_order(equalised(windows)[0], self.experiment)
-                result = decode_site(site, prepared, model, self._caller)
-            write_json(self._record, self._identity)
-            result.save(self._saved(site))
+        progress = dict(total=len(sites), initial=len(sites) - len(todo), disable=rank() > 0)
+        with tqdm(desc="Decoding", unit="site", **progress) as bar:
+            for site in (sites[number] for number in own_share(todo)):
+                try:
+                    with prepare(site, self.out) as prepared:
+                        if not checked and (windows := cut_windows(prepared, CHECKED_WINDOWS)):
+                            checked = check_channel_order(equalised(windows)[0], self.experiment)
+                        result = decode_site(site, prepared, model, self._caller)
+                except UnreadableImage as error:
+                    faults[site.name] = str(error)
+                else:
+                    if not self._record.exists():
+                        write_json(self._record, self._identity)
+                    result.save(self._saved(site))
+                bar.update(min(world_size(), len(sites) - bar.n))
+        return faults
 
     def results(self) -> Iterator[SiteResult]:
-        return (SiteResult.load(self._saved(site)) for site in self.experiment.sites)
+        decoded = (site for site in self.experiment.sites if site.name not in self.skipped)
+        return (SiteResult.load(self._saved(site)) for site in decoded)
 
-    def write_outputs(self, title: str = TITLE) -> dict[str, Any]:
-        summary = write_tables(self.out, self.results(), self.experiment.codebook, self._ngs)
+    def _write_outputs(self, title: str) -> dict[str, Any]:
+        if len(self.skipped) == len(self.experiment.sites):
+            raise InputError(next(iter(self.skipped.values())))
+        summary = Summary(self.experiment.codebook, self._ngs, self.skipped)
+        write_tables(self.out, self.results(), summary)
         letters = self.experiment.letters
         write_report(self.out / "report.html", title, summary, letters, self.options.fdr)
         return summary.metrics()
+
+    def finish(self, title: str = TITLE) -> dict[str, Any]:
+        """Do whatever the folder lacks, and return the metrics."""
+        with holding(self.out):
+            from_first_rank(self._check_folder)
+            self._train()
+            self.skipped = dict(sorted(ChainMap(*from_all_ranks(self._decode())).items()))
+            return from_first_rank(lambda: self._write_outputs(title))
 
 
 def decode_files(
@@ -193,11 +209,14 @@ def decode_files(
         f"The cycles show their letters {', '.join(str(n + 1) for n in experiment.letters)}.",
         flush=True,
     )
-    run.train()
-    run.decode()
-    metrics = run.write_outputs(title)
+    metrics = run.finish(title)
     print(
         f"Accepted {metrics['accepted_reads']:,} of {metrics['spots']:,} reads, at an estimated "
         f"false discovery rate of {metrics['estimated_fdr']:.1%}. See {run.out / 'report.html'}"
     )
+    if run.skipped:
+        raise InputError(
+            f"the tables lack {len(run.skipped)} of {len(experiment.sites)} sites; mend their "
+            f"files and pass --resume: {'; '.join(run.skipped.values())}"
+        )
     return metrics

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from plpi_ext.core.barcodes import BASES
 from plpi_ext.core.spot_targets import SpotTargets
-from plpi_ext.errors import InputError
+from plpi_ext.errors import InputError, UnreadableImage
 from plpi_ext.iss.sites import Site, prepare
 from plpi_ext.iss.windows import Window, cut_windows, equalised, inside
 
@@ -47,13 +47,20 @@ class TrainingTiles(Dataset[dict[str, Tensor]]):
         share = WINDOWS // min(SITES, len(sites))
         windows: list[Window] = []
         names: list[str] = []
+        faults = []
         for index in np.random.default_rng(seed).permutation(len(sites)).tolist():
             name = sites[index].name
-            with prepare(sites[index], scratch) as prepared:
-                cut = cut_windows(prepared, share, seed, calls[name][0] if calls else None)
+            try:
+                with prepare(sites[index], scratch) as prepared:
+                    cut = cut_windows(prepared, share, seed, calls[name][0] if calls else None)
+            except UnreadableImage as error:  # decoding names and counts it
+                faults.append(error)
+                continue
             windows, names = windows + cut, names + [name] * len(cut)
             if len(windows) >= WINDOWS:
                 break
+        if len(faults) == len(sites):
+            raise faults[0]
         found = sum(len(window.bright.lasting) for window in windows)
         if found < MIN_SPOTS:
             raise InputError(

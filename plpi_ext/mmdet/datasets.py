@@ -77,7 +77,7 @@ class CocoBoxDataset(CocoDataset):
             self.check([BaseDetDataset.get_data_info(self, i) for i in range(len(self))])
 
     def check(self, infos: Sequence[Info]) -> None:
-        check_images([i["img_path"] for i in infos], [(i["height"], i["width"]) for i in infos])
+        check_images(infos, "img_path")
 
 
 @DATASETS.register_module()

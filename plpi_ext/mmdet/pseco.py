@@ -22,6 +22,7 @@ from plpi_ext.mmdet.half_scale import FinerLevel, half_scale_features
 from plpi_ext.mmdet.teacher_output import TeacherOutput
 from plpi_ext.mmdet.teacher_student import TeacherStudent, summed, view_transform
 from plpi_ext.teaching.box_teacher import Losses
+from plpi_ext.teaching.calibrated import CalibratedLabelling
 
 LOSSES = ("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox")
 
@@ -35,6 +36,8 @@ class PseCo(TeacherStudent):
         guided_assignment: Assign proposals by the teacher's predictions (PLA), not by their IoU.
         consistency_voting: Weigh each pseudo-box's regression by its positives' agreement (PCV).
         half_scale_view: Repeat the losses on a view of half the size (MSL).
+        take_turns: Show the student one of those two views in a step, at twice the weight.
+            By default only with calibrated evidence, so that the papers' methods stay as they are.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class PseCo(TeacherStudent):
         consistency_voting: bool = True,
         half_scale_view: bool = True,
         regress_pseudo_boxes: bool = True,
+        take_turns: bool | None = None,
     ) -> None:
         super().__init__(detector, labeller, evidence, unlabelled_weight, regress_pseudo_boxes)
         roi_head: Any = getattr(self.student, "roi_head", None)
@@ -57,6 +61,8 @@ class PseCo(TeacherStudent):
         self.proposing = self.teacher.train_cfg.rpn_proposal
         neck = getattr(self.student, "neck", None)
         self.finer_level = FinerLevel(neck) if half_scale_view else None
+        calibrated = isinstance(self.labelling, CalibratedLabelling)
+        self.take_turns = calibrated if take_turns is None else take_turns
         self.views = ("unsup", "half") if half_scale_view else ("unsup",)
         self.loss_names = (*LOSSES, "loss_mask") if roi_head.with_mask else LOSSES
 
@@ -71,19 +77,27 @@ class PseCo(TeacherStudent):
         weak: SampleList,
         features: Any,
         outputs: Sequence[TeacherOutput],
-    ) -> list[Losses]:
+    ) -> dict[str, Losses]:
         sampled = list(map(self.sample_proposals, outputs, weak, strong))
         targets = [sample.gt_instances for sample in strong]
-        views = [self.student.extract_feat(images)]
-        if self.finer_level:
-            views.append(half_scale_features(self.student, self.finer_level, images))
+        shown = [self.views[self.step % len(self.views)]] if self.take_turns else self.views
+        views = [self._features(view, images) for view in shown]
         objects = [InstanceData(bboxes=t.bboxes, labels=t.labels * 0) for t in targets]
         metas = [sample.metainfo for sample in strong]
         rpn = self.student.rpn_head
         losses = self.roi_losses(views, sampled, self.regress_pseudo_boxes or pseudo[0].placed)
         for levels, terms in zip(views, losses, strict=True):
             terms.update(summed(rpn.loss_by_feat(*rpn(levels), objects, metas)))
-        return losses
+        weight = len(self.views) / len(shown)
+        return {
+            view: {name: weight * loss for name, loss in terms.items()}
+            for view, terms in zip(shown, losses, strict=True)
+        }
+
+    def _features(self, view: str, images: Tensor) -> Any:
+        if self.finer_level and view == "half":
+            return half_scale_features(self.student, self.finer_level, images)
+        return self.student.extract_feat(images)
 
     def sample_proposals(
         self, output: TeacherOutput, weak: DetDataSample, strong: DetDataSample

@@ -1,62 +1,30 @@
 """The runner that detection configs name in `runner_type`."""
 
+import os
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-from mmcv.ops import RoIAlign
-from mmdet.models.detectors import DetectionTransformer
-from mmdet.models.roi_heads import BaseRoIExtractor
 from mmengine.config import Config
 from mmengine.registry import RUNNERS
 from torch import nn
 
-from plpi_ext.core.precision import autocast_forward
 from plpi_ext.engine import GuardedRunner
 from plpi_ext.engine.optimiser import guard_optimiser, layer_dtype
 from plpi_ext.errors import InputError
 from plpi_ext.io.checkpoints import load_weights, read_checkpoint
 from plpi_ext.io.coco import forget_parsed_files
+from plpi_ext.io.images import check_images
+from plpi_ext.io.run_folders import names_digest
+from plpi_ext.mmdet.datasets import CocoBoxDataset
 from plpi_ext.mmdet.expansion import expand
+from plpi_ext.mmdet.fast_layers import use_precision
 from plpi_ext.mmdet.inspection import material_of
+from plpi_ext.mmdet.sampler import parts_of, with_even_batches
 from plpi_ext.report.detection import read_history, write_report
 from plpi_ext.report.review import Review
 from plpi_ext.teaching.box_teacher import BoxTeacher
-
-
-def _row_major(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    """mmcv's compiled RoIAlign misreads channels-last features, in silence."""
-    return ([level.contiguous() for level in inputs[0]], *inputs[1:])
-
-
-def _layered_parts(detector: Any) -> list[nn.Module]:
-    """What follows the backbone, bar transformers and masks, whose ops need float32."""
-    rpn, roi_head = getattr(detector, "rpn_head", None), getattr(detector, "roi_head", None)
-    head = getattr(roi_head or detector, "bbox_head", None)
-    heads = [] if isinstance(detector, DetectionTransformer) else [rpn, head]
-    parts = [getattr(detector, "neck", None), *heads]
-    return [
-        p for part in parts if part for p in (part if isinstance(part, nn.ModuleList) else [part])
-    ]
-
-
-def use_precision(model: Any, dtype: torch.dtype) -> None:
-    """Run the layers in `dtype`. Anchors, boxes, RoI pooling and losses stay in float32."""
-    paired = hasattr(model, "teacher")
-    for detector in (model.teacher, model.student) if paired else (model,):
-        compiled = {
-            type(m) for m in detector.modules() if type(m).__module__.startswith("mmcv.ops")
-        }
-        if compiled <= {RoIAlign}:  # the others may misread channels-last too
-            detector.backbone.to(memory_format=torch.channels_last)
-        for module in detector.modules():
-            if isinstance(module, BaseRoIExtractor):
-                module.register_forward_pre_hook(_row_major)
-        autocast_forward(detector.backbone, dtype, float32_output=not detector.with_neck)
-        for part in _layered_parts(detector):
-            autocast_forward(part, dtype)
-    if getattr(model, "finer_level", None):
-        autocast_forward(model.finer_level, dtype)
 
 
 @RUNNERS.register_module()
@@ -84,15 +52,26 @@ class PLePIRunner(GuardedRunner):
         use_precision(built, layer_dtype(self.cfg))
         return built
 
+    def build_dataloader(self, *args: Any, **kwargs: Any) -> Any:
+        return with_even_batches(super().build_dataloader(*args, **kwargs))
+
     def _training_sets(self) -> list[Any]:
-        dataset = self.train_dataloader.dataset
-        return getattr(dataset, "datasets", [dataset])
+        return parts_of(self.train_dataloader.dataset)
+
+    def _labelled_infos(self) -> Iterator[dict[str, Any]]:
+        labelled = self._training_sets()[0]
+        return map(labelled.get_data_info, range(len(labelled)))
+
+    @cached_property
+    def _labelled_digest(self) -> str:
+        return names_digest(os.path.basename(info["img_path"]) for info in self._labelled_infos())
 
     def run_identity(self) -> dict[str, Any]:
         labelled = self._training_sets()[0]
         return super().run_identity() | {
             "list of classes": list(labelled.metainfo["classes"]),
             "fold": dict(getattr(labelled, "fold", None) or {}),
+            "set of labelled images": self._labelled_digest,
         }
 
     def prepare_labelling(self, run: Path) -> None:
@@ -106,6 +85,10 @@ class PLePIRunner(GuardedRunner):
         elif fn_name == "before_train":
             kinds = zip(self._training_sets(), ("labelled", "unlabelled"), strict=False)
             self.logger.info("Images: " + ", ".join(f"{len(part)} {kind}" for part, kind in kinds))
+            if not isinstance(self._training_sets()[0], CocoBoxDataset):  # which checks its own
+                check_images(
+                    ({"path": info["img_path"]} for info in self._labelled_infos()), "path"
+                )
             self.prepare_labelling(Path(self.work_dir))
         super().call_hook(fn_name, **kwargs)
         if fn_name == "after_train" and self.rank == 0:

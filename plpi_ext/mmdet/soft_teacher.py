@@ -66,7 +66,7 @@ class PLePISoftTeacher(TeacherStudent, SoftTeacher):
         weak: SampleList,
         features: Any,
         outputs: Sequence[TeacherOutput],
-    ) -> list[Losses]:
+    ) -> dict[str, Losses]:
         for sample, labels, output in zip(weak, pseudo, outputs, strict=True):
             sample.gt_instances = self._candidates(labels, output, view_transform(sample))
         if pseudo[0].placed:
@@ -86,7 +86,7 @@ class PLePISoftTeacher(TeacherStudent, SoftTeacher):
         seen = dict(feat=features, homography_matrix=to_weak)
         seen |= dict(img_shape=[s.img_shape for s in weak], metainfo=[s.metainfo for s in weak])
         losses = summed(self.loss_by_pseudo_instances(images, strong, seen))
-        return [{name.removeprefix("unsup_"): loss for name, loss in losses.items()}]
+        return dict(unsup={name.removeprefix("unsup_"): loss for name, loss in losses.items()})
 
     def _candidates(
         self, pseudo: PseudoLabels, output: TeacherOutput, to_weak: Tensor

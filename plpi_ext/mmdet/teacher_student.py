@@ -94,7 +94,7 @@ class TeacherStudent(BoxTeacher, SemiBaseDetector):
         supervised = summed(self.student.loss(inputs["sup"], samples["sup"]))
         self.loss_names = self.loss_names or list(supervised)
         self.last_labelled = ()
-        unlabelled: list[Losses] = [{} for _ in self.views]
+        unlabelled: dict[str, Losses] = {view: {} for view in self.views}
         if self.unlabelled_weight * self.unlabelled_ramp:
             weak, strong = samples["unsup_teacher"], samples["unsup_student"]
             features, outputs = self.look(inputs["unsup_teacher"], weak)
@@ -107,9 +107,8 @@ class TeacherStudent(BoxTeacher, SemiBaseDetector):
                 del sample.ignored_instances
             with without_masks(self.student):
                 taught = inputs["unsup_student"], strong, pseudo
-                unlabelled = self.unlabelled_losses(*taught, weak, features, outputs)
-        by_view = dict(zip(self.views, unlabelled, strict=True))
-        return self.all_losses(self.loss_names, supervised, by_view)
+                unlabelled |= self.unlabelled_losses(*taught, weak, features, outputs)
+        return self.all_losses(self.loss_names, supervised, unlabelled)
 
     def unlabelled_losses(
         self,
@@ -119,11 +118,11 @@ class TeacherStudent(BoxTeacher, SemiBaseDetector):
         weak: SampleList,
         features: Any,
         outputs: Sequence[TeacherOutput],
-    ) -> list[Losses]:
-        """The losses of each of `views`. `strong` holds the pseudo-boxes as `gt_instances`."""
+    ) -> dict[str, Losses]:
+        """The losses of some of `views`. `strong` holds the pseudo-boxes as `gt_instances`."""
         losses = summed(self.student.loss(images, strong))
         regress = self.regress_pseudo_boxes or pseudo[0].placed
-        return [losses if regress else without_regression(losses)]
+        return dict(unsup=losses if regress else without_regression(losses))
 
     @torch.no_grad()
     def look(self, images: Tensor, weak: SampleList) -> tuple[Any, list[TeacherOutput]]:

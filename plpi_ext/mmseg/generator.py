@@ -1,14 +1,13 @@
 """Pseudo-labels for unlabelled images, written as ordinary mask files."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import barrier, get_dist_info
 from mmengine.logging import MMLogger
 from mmseg.registry import TASK_UTILS
 
@@ -24,6 +23,7 @@ from plpi_ext.core.pixel_labels import (
     examples_in,
     pooled_examples,
 )
+from plpi_ext.core.ranks import from_all_ranks, own_share
 from plpi_ext.errors import InputError
 from plpi_ext.io.rasters import result_suffix, write_raster
 from plpi_ext.mmseg.batches import Batches
@@ -74,6 +74,7 @@ class PUPseudoLabelGenerator:
         defaults = FOR_HEATMAPS if model.heatmap else {}
         fitting = build_checked(NNPU, nnpu or {})
         self.labeller = build_checked(PixelLabeller, dict(defaults, nnpu=fitting, **labeller))
+        self._faults: dict[str, None] = {}
         first = batches.first_unlabelled()
         self.dims = len(first.shape)
         model.require_features(first)
@@ -103,12 +104,12 @@ class PUPseudoLabelGenerator:
         return pooled_examples(parts, None)
 
     def proposals(self, cases: Sequence[Case]) -> Iterator[tuple[Case, View, Proposal]]:
-        """One image at a time. One that cannot be read is named and passed over."""
+        """One image at a time. One that cannot be read is noted and passed over."""
         for case in cases:
             try:
                 view = self.batches.view(case)
             except InputError as error:
-                MMLogger.get_current_instance().warning(f"Skipped an unlabelled image: {error}")
+                self._faults[str(error)] = None
                 continue
             tiles = self.model.tiles(view, features=self.labeller.select == "pu")
             yield case, view, self.labeller.propose(tiles, view.shape)
@@ -133,13 +134,13 @@ class PUPseudoLabelGenerator:
             replace(case, mask=pseudo_mask(folder, case, self.dims))
             for case in self.batches.split.unlabelled
         ]
-        rank, ranks = get_dist_info()
-        if todo := [case for case in cases[rank::ranks] if case.mask and not case.mask.exists()]:
-            self._write(folder, todo)
-        barrier()
+        todo = [case for case in own_share(cases) if case.mask and not case.mask.exists()]
+        counts = self._write(folder, todo) if todo else Counter()
+        shares, self._faults = from_all_ranks((counts, self._faults)), {}
+        _log(sum((c for c, _ in shares), Counter()), {f: None for _, fs in shares for f in fs})
         return [case for case in cases if case.mask and case.mask.exists()]
 
-    def _write(self, folder: Path, cases: Sequence[Case]) -> None:
+    def _write(self, folder: Path, cases: Sequence[Case]) -> Counter[str]:
         from_labels = self.examples == "labelled" and self.labeller.select == "pu"
         known = self.labelled_examples() if from_labels else None
         pooled = self._pooled_rules(known) if self.pooled else None
@@ -153,19 +154,23 @@ class PUPseudoLabelGenerator:
                 counts[kind] += int((values != IGNORE).count_nonzero())
             foreground = int(((labels != 0) & (labels != IGNORE)).count_nonzero())
             counts.update(images=1, pixels=labels.numel(), foreground=foreground)
-        _log(counts, len(cases))
+        return counts
 
 
-def _log(counts: Counter[str], wanted: int) -> None:
-    logger, pixels = MMLogger.get_current_instance(), max(counts["pixels"], 1)
+def _log(counts: Counter[str], faults: Collection[str]) -> None:
+    logger, pixels = MMLogger.get_current_instance(), counts["pixels"]
+    for number, fault in enumerate(faults, 1):
+        logger.warning(f"Skipped an unlabelled image ({number} of {len(faults)}): {fault}")
+    if not counts["images"]:
+        return
     logger.info(
-        f"Pseudo-labelled {counts['images']} of {wanted} images: "
+        f"Pseudo-labelled {counts['images']} of {counts['images'] + len(faults)} images: "
         f"{counts['confident'] / pixels:.1%} of the pixels are confident, "
         f"{(counts['masks'] - counts['confident']) / pixels:.1%} selected and "
         f"{1 - counts['masks'] / pixels:.1%} ignored; "
         f"{counts['foreground'] / pixels:.2%} are foreground"
     )
-    if counts["images"] and not counts["foreground"]:
+    if not counts["foreground"]:
         logger.warning(
             "The pseudo-labels hold no foreground, so the student learns that unlabelled images "
             "are empty. Train for more steps, or raise pu.first_stage"

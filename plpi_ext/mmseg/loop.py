@@ -13,7 +13,7 @@ from mmseg.registry import TASK_UTILS
 from plpi_ext.engine.loop import ResumableTrainLoop
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import write_json
-from plpi_ext.io.formats import refuse_newer
+from plpi_ext.io.formats import read_record
 from plpi_ext.mmseg.cases import Places
 
 FORMAT_VERSION = 1
@@ -76,9 +76,8 @@ class PULoop(ResumableTrainLoop):
 
     def _refuse_other_settings(self) -> None:
         if self._record.exists():
-            earlier = json.loads(self._record.read_bytes())
-            refuse_newer(earlier["plpi_format"], FORMAT_VERSION, self._record)
-            if earlier["pu"] != self._settings:
+            earlier = read_record(self._record, FORMAT_VERSION)
+            if earlier.get("pu") != self._settings:
                 raise InputError(
                     f"{self._record.parent} was made with other settings or another number of "
                     "steps; restore them, or choose another folder"

@@ -1,7 +1,6 @@
 """The runner that segmentation configs name in `runner_type`."""
 
 import copy
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from plpi_ext.engine import GuardedRunner
 from plpi_ext.engine.loop import DrawSampler
 from plpi_ext.engine.optimiser import guard_optimiser, layer_dtype
 from plpi_ext.io.atomic import nearest_folder
+from plpi_ext.io.run_folders import names_digest
 from plpi_ext.mmseg import expansion
 from plpi_ext.mmseg.batches import Batches
 from plpi_ext.mmseg.cases import Case
@@ -56,7 +56,9 @@ class PURunner(GuardedRunner):
         scored = None
         if cfg.get("data") is None:
             expansion.expand_stock(cfg)
-            batches = StockBatches(cfg, more, seed) if training else None
+            if training:
+                batches = StockBatches(cfg, more, seed)
+                batches.check_labelled()
         else:
             split = expansion.split_of(cfg).with_unlabelled(more)
             task = expansion.expand_for_folder(cfg, split.labelled, bool(split.scored))
@@ -99,10 +101,9 @@ class PURunner(GuardedRunner):
         return DataLoader(cases, sampler=DefaultSampler(cases, shuffle=False), collate_fn=list)
 
     def run_identity(self) -> dict[str, Any]:
-        names = "\n".join(sorted(case.name for case in self.batches.split.labelled))
         return {
             "total batch": self.world_size * self.batches.batch_size,
-            "set of labelled images": hashlib.sha256(names.encode()).hexdigest()[:12],
+            "set of labelled images": names_digest(c.name for c in self.batches.split.labelled),
             "reading of images and masks": self.cfg.model.to_dict().get("task"),
         }
 

@@ -14,7 +14,9 @@ from mmseg.registry import DATASETS, MODELS, TRANSFORMS
 from torch import Tensor
 
 from plpi_ext.core.nnpu import at_most
+from plpi_ext.core.seeding import seed_from
 from plpi_ext.errors import InputError
+from plpi_ext.io.images import check_each
 from plpi_ext.io.masks import MaskClasses, read_mask
 from plpi_ext.io.microscopy import reading
 from plpi_ext.mmseg.batches import Batches
@@ -102,6 +104,17 @@ class StockBatches(Batches):
         self._viewing = Compose(loading_by(scoring[0]["pipeline"]))
         self._preprocessor = MODELS.build(cfg.model.segmentor.data_preprocessor)
 
+    def check_labelled(self) -> None:
+        """Read every image and mask, so that a damaged one stops the run before it starts."""
+
+        def read(case: Case) -> None:
+            source, info = self._listed[case]
+            with reading(case.image):
+                self._pipelines[source].transforms[0](copy.deepcopy(info))
+            self._truth(case)
+
+        check_each(read, self.split.labelled)
+
     def _truth(self, case: Case) -> Tensor:
         assert case.mask
         with reading(case.mask):
@@ -134,7 +147,8 @@ class StockBatches(Batches):
         return self.view(case), self._truth(case)
 
     def __getitem__(self, draw: int) -> Any:
-        labelled, pseudo, _ = self.drawn(draw)
+        labelled, pseudo, seed = self.drawn(draw)
+        seed_from(seed)
         listed = (self._listed[self.split.labelled[n]] for n in labelled)
         samples = [self._pipelines[source](copy.deepcopy(info)) for source, info in listed]
         for case in (self.pseudo_labelled[n] for n in pseudo):

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from plpi_ext.core.centre_lines import trace
 from plpi_ext.core.precision import compute_dtype
 from plpi_ext.errors import InputError
+from plpi_ext.io.atomic import remove_partial_files
 from plpi_ext.io.centre_lines import write_swc
 from plpi_ext.io.checkpoints import load_weights, read_checkpoint
 from plpi_ext.io.rasters import result_suffix, write_raster
@@ -66,6 +67,8 @@ def predict_files(run: str | Path, images: Places, out: str | Path, resume: bool
     cases, model, out = cases_in(images), load_model(run), Path(out)
     paths = [out / (case.name + result_suffix(case.image, model.task.dims)) for case in cases]
     _check_outputs(cases, paths, out, resume)
+    if resume:
+        remove_partial_files(out)
     faults = []
     for case, path in zip(tqdm(cases, "Predicting", unit="image"), paths, strict=True):
         try:

@@ -1,19 +1,19 @@
 """Training on a folder: the flags become an ordinary config, which `PURunner` runs."""
 
-import io
 import json
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
+from plpi_ext.core.ranks import from_first_rank
 from plpi_ext.engine.config_files import load_config
-from plpi_ext.engine.progress import train_with_bar
+from plpi_ext.engine.progress import runner_in, train_with_bar
 from plpi_ext.errors import InputError
 from plpi_ext.io.atomic import write_json
-from plpi_ext.io.run_folders import check_out_folder, latest_checkpoint
+from plpi_ext.io.locks import holding
+from plpi_ext.io.run_folders import check_out_folder
 from plpi_ext.mmseg import PURunner
 from plpi_ext.mmseg.cases import Places
 from plpi_ext.mmseg.expansion import split_of
@@ -44,6 +44,14 @@ def _set_method(cfg: Config, method: str | None, unlabelled: Places | None) -> N
             cfg.merge_from_dict({"pu.generator.select": "none"})
 
 
+def _write_results(out: Path, runner: PURunner) -> dict[str, Any]:
+    saved = out / "metrics.json"
+    metrics = json.loads(saved.read_bytes()) if runner.scored else dict(step=runner.iter)
+    metrics |= write_report(out, runner, metrics)
+    write_json(saved, metrics)
+    return dict(metrics)
+
+
 def train_files(
     images: Places,
     masks: Places,
@@ -64,23 +72,16 @@ def train_files(
         raise InputError(f"config {config} is not a segmentation config with a data block")
     if seed < 0:
         raise InputError("seed must be at least 0")
-    check_out_folder(out, OUTPUTS, resume)
     files = dict(images=images, masks=masks, val_images=val_images, val_masks=val_masks)
     cfg.data = {key: _absolute(places) for key, places in files.items()}
-    cfg.fold, cfg.work_dir, cfg.randomness = None, str(out), dict(seed=seed)
+    cfg.fold, cfg.randomness = None, dict(seed=seed)
     cfg.train_cfg.max_iters = cfg.train_cfg.max_iters if iters is None else iters
-    if start := latest_checkpoint(out):
-        cfg.resume, cfg.load_from = True, str(start)
     _set_method(cfg, method, unlabelled)
-
-    with redirect_stdout(io.StringIO()):  # the log is in the folder too
-        runner = PURunner.from_cfg(Config(cfg.to_dict()))  # nameless, so saved as config.py
-    print(runner.describe(), flush=True)
-    train_with_bar(runner)
-
-    saved = out / "metrics.json"
-    metrics = json.loads(saved.read_bytes()) if runner.scored else dict(step=runner.iter)
-    metrics |= write_report(out, runner, metrics)
-    write_json(saved, metrics)
+    with holding(out):
+        check_out_folder(out, OUTPUTS, resume)
+        runner = runner_in(PURunner, cfg, out)
+        print(runner.describe(), flush=True)
+        train_with_bar(runner)
+        metrics = from_first_rank(lambda: _write_results(out, runner))
     print(f"{summary_of(metrics)} See {out / 'report.html'}")
-    return dict(metrics)
+    return metrics

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 
 from plpi_ext.core import ema
+from plpi_ext.core.ranks import take_first_ranks_buffers
 from plpi_ext.core.schedule import unlabelled_ramp
 from plpi_ext.core.statistics import summarise, tally
 from plpi_ext.errors import InputError
@@ -59,9 +60,11 @@ class TeacherDriver:
 
     def before_step(self, step: int) -> None:
         decay = ema.ramped_decay(self._updates, self.ema_decay)
+        take_first_ranks_buffers(self.model.student)
         ema.update_teacher(self.model.teacher, self.model.student, decay)
         self._updates += 1
         self.model.teacher_updates.fill_(self._updates)
+        self.model.step = step
         self.model.unlabelled_ramp = unlabelled_ramp(step, self.burn_in, self.ramp)
 
     def after_step(self, skipped: bool) -> dict[str, float]:

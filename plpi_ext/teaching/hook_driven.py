@@ -36,7 +36,7 @@ class HookDriven(nn.Module):
         super().__init__(*args)
         self.evidence: Evidence | None = None
         self.register_buffer("teacher_updates", torch.zeros((), dtype=torch.long))
-        self.unlabelled_ramp = 1.0
+        self.step, self.unlabelled_ramp = 0, 1.0
         self.last_labelled: Sequence[LabelledImage] = ()
 
     def train(self, mode: bool = True) -> "HookDriven":

@@ -24,9 +24,9 @@ def test_exif_rotation_is_applied_and_boxes_must_follow_it(tmp_path):
     Image.fromarray(data.chelsea()).save(path, exif=exif)
     upright = np.rot90(data.chelsea(), -1)[..., ::-1]
     assert np.abs(read_bgr(path).astype(int) - upright).mean() < 5
-    check_images([str(path)], [(451, 300)])
+    check_images([dict(path=path, height=451, width=300)], "path")
     with pytest.raises(InputError, match=r"300x451, but is annotated as 451x300.*EXIF"):
-        check_images([str(path)], [(300, 451)])
+        check_images([dict(path=path, height=300, width=451)], "path")
 
 
 def test_listing_passes_over_stray_files(tmp_path):

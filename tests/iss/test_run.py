@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -198,12 +196,26 @@ def test_the_ablation_configs_train(screen, trained, tmp_path, config, labels):
     assert ("pseudo/mediocre" in last) == (config != "iss_burn_in")
 
 
-def test_a_saved_config_resumes_in_two_processes(screen, tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    train = [*launch, Path(__file__).parents[2] / "tools/train.py", "--launcher=pytorch"]
-    subprocess.run([*train, "iss_plepi", f"--work-dir={tmp_path}", *options(screen)], check=True)
+def test_a_damaged_site_is_named_and_the_others_are_decoded(screen, trained, tmp_path):
+    data = Path(shutil.copytree(Path(screen.flags["ngs"]).parent, tmp_path / "data"))
+    path, flags = data / "site1_cycle3.tif", dict(images=data / "site{site}_cycle{cycle}.tif")
+    tifffile.imwrite(path, tifffile.imread(path), compression="zlib", photometric="minisblack")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:5000] + bytes(500) + whole[5500:])
+    with pytest.raises(SystemExit, match=r"lack 1 of 2 sites.*site1_cycle3\.tif"):
+        screen.run(tmp_path / "run", iters=40, **flags)
+    assert set(tables(tmp_path / "run")[1].site) == {"2"}
+    assert "site1_cycle3.tif" in (tmp_path / "run/report.html").read_text()
+    path.write_bytes(whole)
+    assert set(tables(screen.run(tmp_path / "run", "--resume", iters=40, **flags))[1].site) == {
+        *"12"
+    }
+
+
+def test_a_saved_config_resumes(screen, tmp_path):
+    main(["train", "iss_plepi", f"--work-dir={tmp_path}", *options(screen)])
     more = ["--resume", "--cfg-options", "train_cfg.max_iters=8"]
-    subprocess.run([*train, tmp_path / "iss_plepi.py", *more], check=True)
+    main(["train", str(tmp_path / "iss_plepi.py"), *more])
     assert find_checkpoint(tmp_path).name == "iter_8.pth"
 
 

@@ -14,9 +14,9 @@ from plpi_ext.core.pseudo_labels import BoxPseudoLabeller
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import InputError
 from plpi_ext.mmdet.expansion import expand
+from plpi_ext.mmdet.fast_layers import use_precision
 from plpi_ext.mmdet.focal_head import RoIFocalLoss
 from plpi_ext.mmdet.half_scale import half_scale_features
-from plpi_ext.mmdet.runner import use_precision
 from plpi_ext.mmdet.teacher_output import TeacherOutput, run_teacher
 
 REGRESS = "plepi.method.regress_pseudo_boxes=True"

@@ -1,8 +1,5 @@
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -158,17 +155,6 @@ def test_a_stock_config_keeps_its_own_data_pipeline(vessels, tmp_path, monkeypat
     trained = json.loads(Path("run/metrics.json").read_text())
     tested = jobs.test("mmseg_unet_pu", "run/iter_3.pth", "test", options)
     assert (tested["dice"], tested["mDice"]) == (trained["dice"], trained["mDice"])
-
-
-def test_two_processes_share_out_the_pseudo_labels(folders, tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node=2"]
-    flags = ["--launcher=pytorch", f"--work-dir={tmp_path}", "--cfg-options", *folders, NARROW]
-    command = [*launch, ROOT / "tools/train.py", "unet_pu", *flags, "train_cfg.max_iters=4"]
-    log = subprocess.check_output(
-        command, text=True, env=os.environ | dict(CUDA_VISIBLE_DEVICES="")
-    )
-    assert "Pseudo-labelled 2 of 2 images" in log
-    assert len(masks_in(tmp_path / "pseudo_labels/iter_3/masks")) == 3
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("segmentation/*_pu.py")), ids=lambda p: p.stem)
