@@ -8,7 +8,11 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-Draw = tuple[int, int]  # a step, and the index of one of its images
+
+class Draw(int):
+    """An image's index, which also tells the `step` that it is for."""
+
+    step: int
 
 
 def seed_from(*numbers: int) -> None:
@@ -21,7 +25,10 @@ def seed_from(*numbers: int) -> None:
 
 def numbered(batches: Iterable[Sequence[int]], start: int) -> Iterator[list[Draw]]:
     for step, batch in enumerate(batches, start):
-        yield [(step, index) for index in batch]
+        draws = list(map(Draw, batch))
+        for draw in draws:
+            draw.step = step
+        yield draws
 
 
 class SeededBatches(Dataset[Any]):
@@ -31,8 +38,8 @@ class SeededBatches(Dataset[Any]):
         self.images, self.seed, self.rank = images, seed, rank
 
     def __getitems__(self, draws: Sequence[Draw]) -> list[Any]:
-        seed_from(self.seed, self.rank, draws[0][0], 1)  # the model's own seed lacks the 1
-        return [self.images[index] for _, index in draws]
+        seed_from(self.seed, self.rank, draws[0].step, 1)  # the model's own seed lacks the 1
+        return [self.images[int(draw)] for draw in draws]
 
     def __len__(self) -> int:
         return len(self.images)

@@ -1,9 +1,11 @@
 """COCO annotation files, checked as they are read."""
 
+import gc
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,18 @@ from plpi_ext.errors import InputError
 MAX_CLASSES = 20_000
 Record = dict[str, Any]
 Coco = dict[str, list[Record]]
+
+
+@contextmanager
+def making_many_objects() -> Iterator[None]:
+    """Pause the garbage collector, which takes most of the time for a million annotations."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def read_coco(path: str | Path) -> Coco:
@@ -68,6 +82,7 @@ def forget_parsed_files() -> None:
 
 
 @lru_cache(maxsize=2)  # COCO's training file takes many seconds, and start-up reads it three times
+@making_many_objects()
 def _parse(path: Path, _modified: int) -> Coco:
     content = json.loads(path.read_bytes())
     if not isinstance(content, dict):

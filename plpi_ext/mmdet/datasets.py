@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,11 +10,18 @@ from mmdet.datasets import BaseDetDataset, CocoDataset
 from mmdet.registry import DATASETS
 
 from plpi_ext.errors import InputError
-from plpi_ext.io.coco import category_ids, read_coco
+from plpi_ext.io.coco import category_ids, making_many_objects, read_coco
 from plpi_ext.io.folds import labelled_indices
 from plpi_ext.io.images import check_images, list_images, require_folder, require_one_readable
 
 Info = dict[str, Any]
+
+
+def stored_infos(dataset: Any) -> Iterator[Info]:
+    """What a built data set lists, without the hidden truth's tensors, which are slow to make."""
+    own = isinstance(dataset, CocoBoxDataset)
+    kind = BaseDetDataset if own else type(dataset)
+    return (kind.get_data_info(dataset, index) for index in range(len(dataset)))
 
 
 @DATASETS.register_module()
@@ -44,15 +51,11 @@ class CocoBoxDataset(CocoDataset):
         annotations = defaultdict(list)
         for annotation in coco["annotations"]:
             annotations[annotation["image_id"]].append(annotation)
-        return [
-            self.parse_data_info(
-                {
-                    "raw_img_info": image | {"img_id": image["id"]},
-                    "raw_ann_info": annotations[image["id"]],
-                }
-            )
-            for image in images
-        ]
+        return [self.info_of(image, annotations[image["id"]]) for image in images]
+
+    def info_of(self, image: Info, annotations: Sequence[Info]) -> Info:
+        raw = dict(raw_img_info=image | dict(img_id=image["id"]), raw_ann_info=annotations)
+        return dict(self.parse_data_info(raw))
 
     def filter_data(self) -> list[Info]:
         kept: list[Info] = self.data_list
@@ -71,12 +74,13 @@ class CocoBoxDataset(CocoDataset):
             raise InputError(f"{self.ann_file} leaves no {kind} image with fold={self.fold}")
         return kept
 
+    @making_many_objects()
     def full_init(self) -> None:
         if not self._fully_initialized:
             super().full_init()
-            self.check([BaseDetDataset.get_data_info(self, i) for i in range(len(self))])
+            self.check(stored_infos(self))
 
-    def check(self, infos: Sequence[Info]) -> None:
+    def check(self, infos: Iterable[Info]) -> None:
         check_images(infos, "img_path")
 
 
@@ -86,20 +90,32 @@ class CocoUnlabelledDataset(CocoBoxDataset):
 
     labelled = False
 
-    def check(self, infos: Sequence[Info]) -> None:
-        for info in infos:  # decoding them all would take minutes
+    def info_of(self, image: Info, annotations: Sequence[Info]) -> Info:
+        objects = [
+            (*part["bbox"], self.cat2label[part["category_id"]])
+            for part in annotations
+            if part["category_id"] in self.cat2label and not part["iscrowd"]
+        ]
+        path = os.path.join(self.data_prefix["img"], image["file_name"])
+        size = dict(height=image["height"], width=image["width"])
+        return dict(size, img_path=path, img_id=image["id"], objects=objects)
+
+    def filter_data(self) -> list[Info]:
+        for info in self.data_list:  # decoding them all would take minutes
             if not os.path.isfile(info["img_path"]):
                 raise InputError(f"image {info['img_path']} of {self.ann_file} does not exist")
-        require_one_readable([info["img_path"] for info in infos])
+        require_one_readable([info["img_path"] for info in super().filter_data()])
+        return list(self.data_list)
+
+    def check(self, infos: Iterable[Info]) -> None:
+        """A damaged image is skipped when it comes up."""
 
     def get_data_info(self, idx: int) -> Info:
         info: Info = super().get_data_info(idx)
-        objects = [instance for instance in info.pop("instances") if not instance["ignore_flag"]]
-        info["hidden_truth"] = (
-            torch.tensor([instance["bbox"] for instance in objects]).view(-1, 4),
-            torch.tensor([instance["bbox_label"] for instance in objects], dtype=torch.long),
-        )
-        return info
+        corners, sides, labels = torch.tensor(info.pop("objects")).view(-1, 5).split(2, dim=1)
+        boxes = torch.cat([corners, corners + sides], dim=1)
+        kept = (sides >= 1).all(dim=1)  # as among labelled boxes
+        return info | dict(hidden_truth=(boxes[kept], labels[kept, 0].long()))
 
 
 @DATASETS.register_module()

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from plpi_ext.evidence import Example
+from plpi_ext.mmdet.datasets import stored_infos
 from plpi_ext.teaching.material import Detections, Material
 
 
@@ -30,7 +31,7 @@ def material_of(runner: Any, run: Path) -> Material:
     return Material(
         labelled.metainfo["classes"],
         examples_of(labelled),
-        [unlabelled.get_data_info(index)["img_path"] for index in range(len(unlabelled))],
+        [info["img_path"] for info in stored_infos(unlabelled)],
         detect,
         run / "evidence_cache",
         runner.cfg.train_cfg.get("max_iters", Material.steps),

@@ -1,7 +1,6 @@
 """The runner that detection configs name in `runner_type`."""
 
 import os
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,14 @@ from plpi_ext.engine.optimiser import guard_optimiser, layer_dtype
 from plpi_ext.errors import InputError
 from plpi_ext.io.checkpoints import load_weights, read_checkpoint
 from plpi_ext.io.coco import forget_parsed_files
-from plpi_ext.io.images import check_images
+from plpi_ext.io.images import check_each, read_bgr
 from plpi_ext.io.run_folders import names_digest
-from plpi_ext.mmdet.datasets import CocoBoxDataset
+from plpi_ext.mmdet.datasets import CocoBoxDataset, stored_infos
 from plpi_ext.mmdet.expansion import expand
 from plpi_ext.mmdet.fast_layers import use_precision
 from plpi_ext.mmdet.inspection import material_of
 from plpi_ext.mmdet.sampler import parts_of, with_even_batches
+from plpi_ext.mmdet.views import LoadImage
 from plpi_ext.report.detection import read_history, write_report
 from plpi_ext.report.review import Review
 from plpi_ext.teaching.box_teacher import BoxTeacher
@@ -58,20 +58,23 @@ class PLePIRunner(GuardedRunner):
     def _training_sets(self) -> list[Any]:
         return parts_of(self.train_dataloader.dataset)
 
-    def _labelled_infos(self) -> Iterator[dict[str, Any]]:
-        labelled = self._training_sets()[0]
-        return map(labelled.get_data_info, range(len(labelled)))
-
     @cached_property
-    def _labelled_digest(self) -> str:
-        return names_digest(os.path.basename(info["img_path"]) for info in self._labelled_infos())
+    def _labelled_paths(self) -> list[str]:
+        return [info["img_path"] for info in stored_infos(self._training_sets()[0])]
+
+    def _check_labelled_images(self) -> None:
+        """`CocoBoxDataset` has checked its own, and a project's loader may read other files."""
+        labelled = self._training_sets()[0]
+        loads = any(isinstance(step, LoadImage) for step in labelled.pipeline.transforms)
+        if loads and not isinstance(labelled, CocoBoxDataset):
+            check_each(read_bgr, self._labelled_paths)
 
     def run_identity(self) -> dict[str, Any]:
         labelled = self._training_sets()[0]
         return super().run_identity() | {
             "list of classes": list(labelled.metainfo["classes"]),
             "fold": dict(getattr(labelled, "fold", None) or {}),
-            "set of labelled images": self._labelled_digest,
+            "set of labelled images": names_digest(map(os.path.basename, self._labelled_paths)),
         }
 
     def prepare_labelling(self, run: Path) -> None:
@@ -85,10 +88,7 @@ class PLePIRunner(GuardedRunner):
         elif fn_name == "before_train":
             kinds = zip(self._training_sets(), ("labelled", "unlabelled"), strict=False)
             self.logger.info("Images: " + ", ".join(f"{len(part)} {kind}" for part, kind in kinds))
-            if not isinstance(self._training_sets()[0], CocoBoxDataset):  # which checks its own
-                check_images(
-                    ({"path": info["img_path"]} for info in self._labelled_infos()), "path"
-                )
+            self._check_labelled_images()
             self.prepare_labelling(Path(self.work_dir))
         super().call_hook(fn_name, **kwargs)
         if fn_name == "after_train" and self.rank == 0:

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Sampler
 
 from plpi_ext.core.batches import Indices, images_per_source, mixed_batches
 from plpi_ext.core.seeding import Draw, SeededBatches, numbered
+from plpi_ext.mmdet.datasets import stored_infos
 from plpi_ext.mmdet.views import CROPPING, RESIZING
 
 LOADER_SETTINGS = (
@@ -27,7 +28,7 @@ def parts_of(dataset: Any) -> list[Any]:
 
 def _by_orientation(dataset: Any, offset: int) -> list[Indices]:
     """Batching upright images apart from the others saves most of the padding."""
-    infos = map(dataset.get_data_info, range(len(dataset)))
+    infos = stored_infos(dataset)
     upright = np.array([info.get("height", 0) > info.get("width", 0) for info in infos])
     return [np.flatnonzero(group) + offset for group in (upright, ~upright) if group.any()]
 

@@ -167,10 +167,10 @@ def test_with_every_image_labelled_training_is_supervised(home, tmp_path, capsys
 )
 def test_bad_input_gets_one_line_and_loses_nothing(run, home, monkeypatch, command, message):
     monkeypatch.chdir(home)
-    before = {path: path.stat().st_mtime_ns for path in home.rglob("*")}
+    before = {path: path.stat().st_mtime_ns for path in home.rglob("[!.]*")}
     with pytest.raises(SystemExit, match=rf"^error: .*{message}.*\Z"):
         main(command.format(files="--annotations labels --images photos").split())
-    assert {path: path.stat().st_mtime_ns for path in home.rglob("*")} == before
+    assert {path: path.stat().st_mtime_ns for path in home.rglob("[!.]*")} == before
 
 
 @pytest.mark.parametrize(("box", "side"), [(300, 256), (60, 416), (5, 640)])

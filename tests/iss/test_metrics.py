@@ -36,6 +36,7 @@ def test_the_papers_metrics():
     assert summary.metrics() == pytest.approx(
         dict(
             sites=2,
+            skipped_sites=0,
             spots=14,
             accepted_reads=12,
             estimated_fdr=0.02,

@@ -12,7 +12,10 @@ from PIL import Image
 from plpi_ext.engine.config_files import load_config
 from plpi_ext.errors import DivergedError, InputError
 from plpi_ext.io import locks
+from plpi_ext.io.atomic import write_json
+from plpi_ext.io.coco import read_coco
 from plpi_ext.mmdet import PLePIRunner, jobs
+from plpi_ext.mmdet.expansion import expand
 from plpi_ext.mmdet.teacher_student import TeacherStudent
 
 
@@ -134,3 +137,16 @@ def test_workers_keep_one_count_of_damaged_images(small_semi, collages, tmp_path
     log = next(tmp_path.glob("*/*.log")).read_text()
     assert all(f"{name}.jpg: it is damaged" in log for name in "abc")
     assert "skipped (3 so far)" in log and "4 so far" not in log
+
+
+def test_a_damaged_labelled_image_of_a_stock_data_set_stops_the_run(small_semi, collages, tmp_path):
+    cfg = expand(load_config("pseco_cpu", [*small_semi, f"work_dir={tmp_path}"]))
+    images = shutil.copytree(collages / "train", tmp_path / "images")
+    (images / "7.jpg").write_text("damaged")
+    labelled = cfg.train_dataloader.dataset.datasets[0]
+    write_json(tmp_path / "whole.json", read_coco(collages / "train.json"))
+    labelled.update(type="CocoDataset", ann_file=f"{tmp_path}/whole.json")
+    labelled.data_prefix.img = str(images)
+    del labelled["fold"]
+    with pytest.raises(InputError, match=r"7\.jpg: it is damaged"):
+        PLePIRunner.from_cfg(cfg).train()

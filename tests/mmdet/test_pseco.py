@@ -180,3 +180,14 @@ def test_roi_pooling_is_not_misled_by_channels_last(build):
 def test_a_pyramid_without_a_finer_level_is_refused(build):
     with pytest.raises(InputError, match="half_scale_view=False"):
         build("model.neck.start_level=0")
+
+
+def test_views_that_take_turns_average_the_losses_of_both(build):
+    model, batch = build(SURE, "plepi.method.consistency_voting=False")
+    assert not model.take_turns  # there is no calibrated evidence
+    both, turns, model.take_turns = losses(model, batch), [], True
+    for model.step in (0, 1):
+        turns.append(losses(model, batch))
+    assert turns[0]["half_loss_cls"] == 0 == turns[1]["unsup_loss_cls"]
+    for name in ("unsup_loss_cls", "half_loss_cls", "half_loss_bbox", "sup_loss_cls"):
+        torch.testing.assert_close((turns[0][name] + turns[1][name]) / 2, both[name])

@@ -155,6 +155,10 @@ def test_a_stock_config_keeps_its_own_data_pipeline(vessels, tmp_path, monkeypat
     trained = json.loads(Path("run/metrics.json").read_text())
     tested = jobs.test("mmseg_unet_pu", "run/iter_3.pth", "test", options)
     assert (tested["dice"], tested["mDice"]) == (trained["dice"], trained["mDice"])
+    (damaged := max((root / "images/training").iterdir())).write_text("damaged")
+    with pytest.raises(InputError, match=f"cannot read image .*{damaged.name}"):
+        jobs.train("mmseg_unet_pu", "refused", options)
+    assert not Path("refused").exists()
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("segmentation/*_pu.py")), ids=lambda p: p.stem)
