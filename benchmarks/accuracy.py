@@ -46,9 +46,13 @@ def _shuffled_prompts(fold: Fold) -> str:
 
 def _schedule(fold: Fold, name: str) -> list[str]:
     if name.startswith("d2"):
-        upper = [f"PLEPI.{o.partition('=')[0].upper()}={o.partition('=')[2]}" for o in fold.options]
         steps = [f"{key}={fold.burn_in}" for key in ("PLEPI.BURN_IN", "SOLVER.CHECKPOINT_PERIOD")]
-        return [*upper, *steps, f"SOLVER.MAX_ITER={fold.steps}", "PLEPI.KEPT_CHECKPOINTS=0"]
+        return [
+            *fold.d2_options,
+            *steps,
+            f"SOLVER.MAX_ITER={fold.steps}",
+            "PLEPI.KEPT_CHECKPOINTS=0",
+        ]
     options = [*fold.options, "default_hooks.checkpoint.max_keep_ckpts=-1"]
     options += [f"train_cfg.{key}={fold.steps}" for key in ("max_iters", "val_interval")]
     options.append(f"default_hooks.checkpoint.interval={fold.burn_in}")

@@ -69,6 +69,11 @@ class Fold:
             options.append(f"data.{split}_images={files.images.format(split)}")
         return [*options, f"fold.seed={self.seed}"]
 
+    @property
+    def d2_options(self) -> list[str]:
+        pairs = (option.partition("=") for option in self.options)
+        return [f"PLEPI.{key.upper()}={value}" for key, _, value in pairs]
+
     def checkpoint(self, name: str, step: int | None = None) -> Path:
         return self.folder / name / f"iter_{step or self.steps}.pth"
 
@@ -121,3 +126,7 @@ def folds_of(given: argparse.Namespace) -> list[Fold]:
         Fold(given.data, seed, given.out.resolve() / name.format(seed), burn_in, steps)
         for seed in given.folds
     ]
+
+
+def first_fold(data: str) -> Fold:
+    return folds_of(fold_parser(None).parse_args([data]))[0]

@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 import tifffile
 
-from benchmarks.commands import measure_command
-from benchmarks.iss.commands import decode_command
+from benchmarks.commands import measure_command, plpi
 from benchmarks.iss.starfish_runs import starfish_reads
 from benchmarks.runs import DATA, OUT, print_table, saved_result
 from plpi_ext.core.barcodes import to_letters, to_text
@@ -91,7 +90,7 @@ class Comparison:
         shutil.rmtree(self.run, ignore_errors=True)
         flags = dict(images=self.data / self.set.images, codebook=self.data / self.set.codebook)
         return measure_command(
-            decode_command(flags | dict(channels=self.set.channels, out=self.run))
+            plpi("iss decode", **flags | dict(channels=self.set.channels, out=self.run))
         )
 
     def ours(self) -> dict[str, Any]:

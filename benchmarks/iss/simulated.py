@@ -70,8 +70,8 @@ class Screen:
         return self.score(reads, cells[cells.cell > 0])
 
 
-def screens() -> tuple[Screen, Screen]:
-    return Screen(FOLDER / "training", 1024, seed=1), Screen(FOLDER / "unseen", 2048, seed=2)
+def training_screen() -> Screen:
+    return Screen(FOLDER / "training", 1024, seed=1)
 
 
 def tune_starfish(screen: Screen) -> dict[str, Any]:
@@ -89,14 +89,18 @@ def tune_starfish(screen: Screen) -> dict[str, Any]:
     return best
 
 
+def starfish_settings(screen: Screen) -> dict[str, Any]:
+    return dict(saved_result(FOLDER / "starfish.json", lambda: tune_starfish(screen)))
+
+
 def train(name: str, screen: Screen, **options: Any) -> Path:
     decode_files(out=FOLDER / name, resume=True, **screen.flags, **options)
     return FOLDER / name
 
 
 def main() -> None:
-    training, unseen = screens()
-    tuned = saved_result(FOLDER / "starfish.json", lambda: tune_starfish(training))
+    training, unseen = training_screen(), Screen(FOLDER / "unseen", 2048, seed=2)
+    tuned = starfish_settings(training)
     rows = {}
     for decoder, (setting, distance) in tuned.items():
         reads = unseen.accept(unseen.starfish(**only(setting)), distance)

@@ -6,6 +6,7 @@ try. The reads for every combination of those go into one CSV file, `out`.
 
 import json
 import sys
+import time
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -92,4 +93,6 @@ def main(job: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
+    began = time.perf_counter()
     main(json.loads(Path(sys.argv[1]).read_bytes()))
+    print(f"seconds inside: {time.perf_counter() - began}")
