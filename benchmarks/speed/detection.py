@@ -32,7 +32,7 @@ def _made_up_set(folder: Path, count: int, classes: int, boxes: int) -> Path:
     """A COCO file of random boxes, on links in `images` to real photos."""
     real = read_coco(DATA / "wildlife/annotations/instances_train.json")["images"]
     copies, random = shutil.copytree(PHOTOS, folder / "photos"), np.random.default_rng(0)
-    images, annotations = [], []
+    images, annotations = [], list[dict[str, object]]()
     (folder / "images").mkdir()
     for number, image in enumerate(islice(cycle(real), count)):
         os.link(Path(copies, image["file_name"]), folder / f"images/{number}.jpg")

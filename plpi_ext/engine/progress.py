@@ -2,7 +2,7 @@
 
 import io
 import logging
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from plpi_ext.io.run_folders import latest_checkpoint
 
 class ProgressHook(Hook):
     def __init__(self, title: str) -> None:
-        self.title = title
+        self.title, self.bar = title, tqdm(disable=True)
 
     def before_train(self, runner: Any) -> None:
         steps = dict(initial=runner.iter, total=runner.max_iters, unit="step")
@@ -26,6 +26,10 @@ class ProgressHook(Hook):
         self.bar.update()
 
     def after_train(self, runner: Any) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Before an error is printed, too."""
         self.bar.close()
 
 
@@ -43,6 +47,6 @@ def train_with_bar(runner: Any) -> None:
     warnings = logging.StreamHandler()
     warnings.setLevel(logging.WARNING)
     runner.logger.addHandler(warnings)
-    with redirect_stdout(io.StringIO()):
-        runner.register_hook(ProgressHook("Training"))
+    with redirect_stdout(io.StringIO()), closing(ProgressHook("Training")) as progress:
+        runner.register_hook(progress)
         runner.train()

@@ -155,7 +155,7 @@ def test_aligned_images_share_their_boxes(build, collages, tmp_path):
         assert not torch.equal(first.teacher_scores, other.teacher_scores)
 
 
-def test_masks_are_learnt_from_labelled_images_alone(tiny_d2, collages):
+def test_masks_are_learnt_from_labelled_images_alone(tiny_d2, collages, tmp_path):
     cup = dict(bbox=[9, 9, 200, 200], bbox_mode=BoxMode.XYXY_ABS, category_id=0)
     cup["segmentation"] = [[9, 9, 200, 9, 200, 200]]
     record = dict(file_name=str(collages / "val/0.jpg"), annotations=[cup])
@@ -164,6 +164,7 @@ def test_masks_are_learnt_from_labelled_images_alone(tiny_d2, collages):
     options = ["MODEL.MASK_ON=True", "MODEL.ROI_HEADS.NUM_CLASSES=1", "DATASETS.TEST=()"]
     cfg = load_config(CONFIG, [*tiny_d2, *options, "DATASETS.TRAIN=('cups',)"])
     cfg.PLEPI.DATA.clear()
+    cfg.OUTPUT_DIR = str(tmp_path)
     trainer = PLePITrainer(cfg)
     trainer.resume_or_load(False)
     with EventStorage():
