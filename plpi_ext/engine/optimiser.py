@@ -10,6 +10,7 @@ from mmengine.registry import OPTIM_WRAPPERS
 from torch import Tensor
 
 from plpi_ext.core.guard import PATIENCE, gradients_are_finite, loss_scaler, stop_if_diverged
+from plpi_ext.core.layouts import in_memory_order
 from plpi_ext.core.precision import compute_dtype
 from plpi_ext.errors import InputError
 
@@ -37,7 +38,8 @@ class GuardedOptimWrapper(OptimWrapper):
             self.scaler.update()
         if gradients_are_finite(self.optimizer):
             self.skipped_in_a_row = 0
-            super().step(**kwargs)
+            with in_memory_order(self.optimizer):
+                super().step(**kwargs)
             return
         self.skipped_in_a_row += 1
         skipped = self.message_hub.get_info("skipped_steps", 0) + 1
