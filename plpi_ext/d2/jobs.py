@@ -11,6 +11,7 @@ from detectron2.utils.logger import setup_logger
 
 from plpi_ext.core.ranks import join_processes
 from plpi_ext.d2.config_files import load_config
+from plpi_ext.d2.fast_layers import use_precision
 from plpi_ext.d2.trainer import PLePITrainer
 from plpi_ext.errors import InputError
 from plpi_ext.io.checkpoints import load_weights, read_checkpoint
@@ -77,4 +78,5 @@ def test(
         raise InputError(f"{config} has no test set to score against")
     detector = recipe.detector()
     load_weights(detector, read_checkpoint(checkpoint)["state_dict"], checkpoint)
+    use_precision(detector, recipe.amp)
     return recipe.evaluate(detector)

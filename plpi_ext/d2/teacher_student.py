@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from detectron2.structures import Boxes, Instances
 from torch import nn
 
 from plpi_ext.core.boxes import project
 from plpi_ext.core.consensus import MedianConsensusPseudoLabeller
 from plpi_ext.core.lessons import blank_ignored, in_view
-from plpi_ext.core.precision import autocast_forward, casting_weights_once
+from plpi_ext.core.precision import casting_weights_once
 from plpi_ext.core.pseudo_labels import PseudoLabels
 from plpi_ext.d2.datasets import Record
 from plpi_ext.d2.settings import PLePISettings
@@ -22,8 +21,6 @@ from plpi_ext.settings import build_checked
 from plpi_ext.teaching.box_teacher import BoxTeacher, Losses, without_regression
 from plpi_ext.teaching.material import Detections
 from plpi_ext.teaching.rules import USUAL_RULES, build_labelling
-
-LAYERED = ("backbone", "head", "proposal_generator.rpn_head", "roi_heads.box_head")
 
 
 @contextmanager
@@ -54,15 +51,6 @@ class TeacherStudent(BoxTeacher):
         self.consensus = consensus if settings.grouped else None
         self._fill = int(self.student.pixel_mean.mean())
         self.to(self.student.device)
-
-    def use_precision(self, dtype: torch.dtype) -> None:
-        """Run the layers in `dtype`. Anchors, boxes, RoI pooling and losses stay in float32."""
-        for detector in (self.teacher, self.student):
-            if not any("Deform" in type(module).__name__ for module in detector.modules()):
-                detector.backbone.to(memory_format=torch.channels_last)
-            for name, module in detector.named_modules():
-                if name in LAYERED:
-                    autocast_forward(module, dtype)
 
     def detect(self, groups: Sequence[Sequence[Record]]) -> list[Detections]:
         """The teacher's detections on every image of `groups`, in their order."""

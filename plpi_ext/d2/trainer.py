@@ -20,10 +20,10 @@ from torch.utils.data import DataLoader
 
 from plpi_ext.core.batches import images_per_source, mixed_batches
 from plpi_ext.core.guard import PATIENCE, gradients_are_finite, loss_scaler, stop_if_diverged
-from plpi_ext.core.precision import compute_dtype
 from plpi_ext.core.seeding import SeededBatches, numbered, seed_from
 from plpi_ext.d2 import recipes
 from plpi_ext.d2.datasets import example_of, records_of, training_images
+from plpi_ext.d2.fast_layers import use_precision
 from plpi_ext.d2.hooks import LOG, PLePITeacherHook
 from plpi_ext.d2.settings import settings_of
 from plpi_ext.d2.teacher_student import TeacherStudent
@@ -60,8 +60,8 @@ class PLePITrainer(DefaultTrainer):
         self.views = Views(self.images, recipe.mapper())
         self._check_classes()
         device = self.pair.student.device
-        dtype = compute_dtype("auto" if recipe.amp else "fp32", device)
-        self.pair.use_precision(dtype)
+        use_precision(self.pair.teacher, recipe.amp)
+        dtype = use_precision(self.pair.student, recipe.amp)
         self.scaler = loss_scaler(device.type) if dtype == torch.float16 else None
         self.optimizer = recipe.optimiser(self.pair.student)
         self.scheduler = recipe.scheduler(self.optimizer)

@@ -163,9 +163,11 @@ def test_hidden_truth_never_reaches_a_loss(build):
     assert not any(len(s.gt_instances) for s in batch["data_samples"]["unsup_student"])
 
 
-def test_roi_pooling_is_not_misled_by_channels_last(build):
-    model, _ = build()
-    images, rois = torch.randn(1, 3, 96, 96), torch.tensor([[0.0, 5, 9, 60, 70]])
+@pytest.mark.parametrize("aligned", [True, False])
+def test_roi_pooling_is_mmdets_and_is_not_misled_by_channels_last(build, aligned):
+    model, _ = build(f"model.roi_head.bbox_roi_extractor.roi_layer.aligned={aligned}")
+    images = torch.randn(2, 3, 160, 192)
+    rois = torch.tensor([[0.0, 5, 9, 60, 70], [1, 2, 3, 180, 150], [1, 90, 20, 99, 140]])
     extractor, layouts = model.student.roi_head.bbox_roi_extractor, []
     expected = extractor(model.student.extract_feat(images)[:4], rois)
     use_precision(model, torch.float32)
@@ -174,7 +176,7 @@ def test_roi_pooling_is_not_misled_by_channels_last(build):
     )
     pooled = extractor(model.student.extract_feat(images)[:4], rois)
     torch.testing.assert_close(pooled, expected, atol=1e-4, rtol=1e-3)
-    assert layouts == [True]
+    assert layouts == ([] if aligned else [True])  # mmcv's layer is left only the unusual case
 
 
 def test_a_pyramid_without_a_finer_level_is_refused(build):
