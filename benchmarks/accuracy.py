@@ -27,6 +27,7 @@ METHODS = {
     "pseco_clip": Method("pseco_plepi_cpu", "pseco", ["plepi.evidence.type=CLIPEvidence"]),
     "pseco_shuffled": Method("pseco_plepi_cpu", "pseco", ["plepi.evidence.type=CLIPEvidence"]),
     "pseco_plepi": Method("pseco_plepi_cpu", "pseco"),
+    "pseco_both_views": Method("pseco_plepi_cpu", "pseco", ["plepi.method.take_turns=False"]),
     "all_labels": Method(str(HERE / "supervised_averaged.py"), options=["fold.percent=100"]),
     "soft_teacher": Method("soft_teacher_cpu"),
     "soft_teacher_plepi": Method("soft_teacher_plepi_cpu", "soft_teacher"),

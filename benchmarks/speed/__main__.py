@@ -40,7 +40,7 @@ def measure(function: str, size: object) -> Timings:
     FOLDER.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=FOLDER) as folder:
         # In another process, since a command's peak memory starts at that of its parent.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             commands = pool.submit(_commands, function, size, Path(folder)).result()
         return {name: measure_command(command) for name, command in commands.items()}
 

@@ -53,7 +53,8 @@ def _made_up_set(folder: Path, count: int, classes: int, boxes: int) -> Path:
 def list_in_stock_mmdet(annotations: str) -> None:
     from mmdet.datasets import CocoDataset
 
-    CocoDataset(ann_file=annotations, metainfo=dict(classes=[f"thing {n}" for n in range(80)]))
+    metainfo = dict(classes=[f"thing {number}" for number in range(80)])
+    CocoDataset(ann_file=annotations, metainfo=metainfo, data_prefix=dict(img=""))
 
 
 def start(count: int, folder: Path) -> Commands:

@@ -30,7 +30,8 @@ def pseudo_label(count: int, folder: Path) -> Commands:
     (folder / "images").mkdir()
     for path in list_images(PHOTOS)[:count]:
         shutil.copy(path, folder / f"images/more_{path.name}")
-    options = [f"pu.unlabelled={folder}/images", "pu.first_stage=0", "pu.rounds=1"]
+    options = [f"data.root={DATA}/DRIVE", f"pu.unlabelled={folder}/images"]
+    options += ["pu.first_stage=0", "pu.rounds=1"]
     options += ["fold.unlabelled=0", "fold.leave_out='[0-3][!89]_*'", "train_cfg.max_iters=2"]
     options.append(f"load_from={_trained('drive_pu') / 'iter_200.pth'}")
     paper = load_config("drive_paper_pu").pu.generator.to_dict()

@@ -78,7 +78,7 @@ def build_parser() -> argparse.ArgumentParser:
     test.add_argument("--out", metavar="FILE.json", help="also write COCO results here")
     test.add_argument("--show-dir", help="also draw the predictions into this folder")
 
-    demo = commands.add_parser("demo", help="train on a small made-up set, in about five minutes")
+    demo = commands.add_parser("demo", help="train on a small made-up set, in 5 to 15 minutes")
     demo.add_argument("--out", default="work_dirs/demo", help="default: %(default)s")
     demo.add_argument("--iters", type=int, default=450, help="steps for each run (%(default)s)")
 

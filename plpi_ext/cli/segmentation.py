@@ -38,6 +38,6 @@ def add_segmentation_commands(commands: Any) -> None:
     add("--out", required=True, metavar="DIR", help="nothing in it is ever overwritten")
     add("--resume", action="store_true", help="pass over the images that have a prediction")
 
-    add = actions.add_parser("demo", help="train on made-up vessels, in two minutes").add_argument
+    add = actions.add_parser("demo", help="train on made-up vessels, in a few minutes").add_argument
     add("--out", default="work_dirs/demo_seg", help="default: %(default)s")
     add("--iters", type=int, default=600, help="steps for each run (%(default)s)")
