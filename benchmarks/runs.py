@@ -32,7 +32,7 @@ class DataSet:
 
 DATA_SETS = {
     "wildlife": DataSet("annotations/instances_{}.json", "{}", 3, 400, 1000),
-    "coco-mini": DataSet("annotations/instances_{}2017.json", "{}2017", 25, 1200, 2000),
+    "coco-mini": DataSet("annotations/instances_{}2017.json", "{}2017", 25, 2400, 3800),
     "bccd": DataSet("coco/instances_{}.json", "JPEGImages", 2.5, 200, 500),
 }
 
