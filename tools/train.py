@@ -1,3 +1,4 @@
+#!/usr/bin/env python
 """The same as `plpi train`."""
 
 import sys

@@ -109,3 +109,10 @@ def test_a_split_is_the_configs_fold(collages, tmp_path):
     assert labelled["annotations"] and (len(rest["images"]), rest["annotations"]) == (9, [])
     with pytest.raises(SystemExit, match="exists already"):
         main(command)
+
+
+@pytest.mark.parametrize("command", ["train", "test"])
+def test_the_tools_run_without_naming_python(command):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    usage = call(ROOT / f"tools/{command}.py", "--help", env=os.environ | dict(PATH=path))
+    assert f"plpi {command}" in usage
