@@ -1,6 +1,7 @@
 """Few-shot classes from a frozen encoder's patches. P patches, D features, F held-out folds.
 
-Boxes are in shares of the image's width and height.
+Boxes are in shares of the image's width and height. Patches may be on a GPU, while boxes and all
+that is said of them stay on the CPU.
 """
 
 from collections.abc import Iterable
@@ -40,13 +41,14 @@ def fit_patch_classifiers(
     sums: dict[int, Tensor] = {}
     for index, (features, boxes, labels) in enumerate(images):
         inside, rows = coverage(features.shape[:2], boxes), _with_constant(features)
-        targets = (inside.T @ one_hot(labels, classes).float()).clamp_max(1)
-        weights = targets.sum(dim=1) + (1 - inside.sum(dim=0)).clamp_min(0)
+        targets = (inside.T @ one_hot(labels, classes).float()).clamp_max(1).to(rows.device)
+        weights = targets.sum(dim=1) + (1 - inside.sum(dim=0)).clamp_min(0).to(rows.device)
         moments = rows.T @ torch.cat([rows * weights[:, None], targets], dim=1)
         sums[index % folds] = sums.get(index % folds, 0) + moments
     parts = torch.stack([*sums.values(), torch.zeros_like(sums[0])])
     gram, cross = (parts.sum(dim=0) - parts).split([parts.shape[1], classes], dim=2)
-    solved: Tensor = torch.linalg.solve(gram + RIDGE * torch.eye(gram.shape[1]), cross)
+    penalty = RIDGE * torch.eye(gram.shape[1], device=gram.device)
+    solved: Tensor = torch.linalg.solve(gram + penalty, cross)
     return solved
 
 
@@ -67,20 +69,24 @@ class Scene:
 
     def pooling(self, boxes: Tensor) -> Tensor:
         """Weights (N, P) that favour the foreground in the middle of each box (N, 4)."""
-        inside = coverage(self.features.shape[:2], boxes, 0.7)
+        inside = coverage(self.features.shape[:2], boxes, 0.7).to(self.features.device)
         return normalize(inside * (self.shares.sum(dim=1) + 0.05), p=1, dim=1)
 
     def embed(self, boxes: Tensor) -> Tensor:
         """Unit embeddings (N, D) of boxes (N, 4)."""
-        return normalize(self.pooling(boxes) @ self.features.flatten(0, 1), dim=1)
+        return self._pooled(self.pooling(boxes)).cpu()
+
+    def _pooled(self, weights: Tensor) -> Tensor:
+        return normalize(weights @ self.features.flatten(0, 1), dim=1)
 
     def maps(self, boxes: Tensor) -> Tensor:
         """For each box (N, 4), where (N, 3, h, w) there is any class, its class, and its like."""
-        own = normalize((self.pooling(boxes) @ self.shares).square(), p=1, dim=1)
+        weights = self.pooling(boxes)
+        own = normalize((weights @ self.shares).square(), p=1, dim=1)
         anything = self.shares.sum(dim=1).expand(len(boxes), -1)
-        alike = self.embed(boxes) @ self.features.flatten(0, 1).T
+        alike = self._pooled(weights) @ self.features.flatten(0, 1).T
         maps = torch.stack([anything, own @ self.shares.T, alike], dim=1)
-        return maps.view(len(boxes), 3, *self.features.shape[:2])
+        return maps.view(len(boxes), 3, *self.features.shape[:2]).cpu()
 
 
 class Prototypes:

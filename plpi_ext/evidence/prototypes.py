@@ -60,7 +60,8 @@ class PrototypeEvidence(Evidence):
         model = fingerprint(self.encoder.frozen.network, self._patches)
         self.cache = ImageCache(self.cache_folder, model)
         raw = [self._embedded(example.image) for example in examples]
-        self._centre = torch.stack([part.float().mean(dim=(0, 1)) for part in raw]).mean(dim=0)
+        means = torch.stack([part.float().mean(dim=(0, 1)) for part in raw])
+        self._centre = means.mean(dim=0).to(self.encoder.frozen.device)
         labels = [example.labels for example in examples]
         images = zip(map(self._centred, raw), boxes, labels, strict=True)
         self._classifiers = fit_patch_classifiers(images, self.classes, FOLDS)
@@ -99,7 +100,7 @@ class PrototypeEvidence(Evidence):
         return known["features"]
 
     def _centred(self, features: Tensor) -> Tensor:
-        return normalize(features.float() - self._centre, dim=-1)
+        return normalize(features.to(self._centre.device).float() - self._centre, dim=-1)
 
     def _answer(self, query: Query) -> Tensor:
         """The log likelihoods, and beside them the moved boxes (N, K + 1 + 4)."""

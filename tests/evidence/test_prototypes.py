@@ -17,11 +17,14 @@ def examples(root, split):
         yield Example(str(root / split / image["file_name"]), where, labels)
 
 
-@pytest.fixture(scope="module")
-def evidence(collages, tmp_path_factory):
+ON_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=ON_A_GPU)])
+def evidence(request, collages, tmp_path_factory):
     source = PrototypeEvidence(patches=196)
     source.cache_folder = tmp_path_factory.mktemp("cache")
-    source.prepare(list(OBJECTS), torch.device("cpu"))
+    source.prepare(list(OBJECTS), torch.device(request.param))
     source.fit(list(examples(collages, "train")))
     return source
 
